@@ -1,0 +1,1 @@
+"""Kits, and the search for the parts that an assembly lacks."""

@@ -1,0 +1,1 @@
+"""The part-completion command, one subcommand a file."""

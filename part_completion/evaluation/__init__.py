@@ -1,0 +1,1 @@
+"""Replay of recorded cases, and what is written about them."""

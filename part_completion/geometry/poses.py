@@ -1,0 +1,54 @@
+"""Rigid transforms, as (4, 4) matrices."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from part_completion.results import Array, Box
+
+
+def rigid(rotation: ArrayLike | None = None, translation: ArrayLike = (0, 0, 0)) -> Array:
+    """Transforms from (..., 3, 3) rotations and (..., 3) translations."""
+    turn, shift = np.eye(3) if rotation is None else np.asarray(rotation), np.asarray(translation)
+    pose = np.zeros((*np.broadcast_shapes(turn.shape[:-2], shift.shape[:-1]), 4, 4))
+    pose[..., :3, :3], pose[..., :3, 3], pose[..., 3, 3] = turn, shift, 1
+    return pose
+
+
+def inverse(pose: Array) -> Array:
+    back = np.swapaxes(pose[..., :3, :3], -1, -2)
+    return rigid(back, -(back @ pose[..., :3, 3:])[..., 0])
+
+
+def transform(pose: Array, points: Array) -> Array:
+    return points @ pose[:3, :3].T + pose[:3, 3]
+
+
+def unit(vectors: ArrayLike) -> Array:
+    return np.asarray(vectors) / np.maximum(np.linalg.norm(np.asarray(vectors), axis=-1, keepdims=True), 1e-12)
+
+
+def about_z(angle: float) -> Array:
+    """The (3, 3) rotation by `angle` about z."""
+    return Rotation.from_rotvec([0, 0, angle]).as_matrix()
+
+
+def upright(up: Array) -> Array:
+    """The least (3, 3) rotation that takes z to `up`."""
+    return Rotation.align_vectors([up], [[0, 0, 1]])[0].as_matrix()
+
+
+def orbit(target: ArrayLike, distance: float, yaw: float, pitch: float) -> Array:
+    """T_world_camera of a level camera that looks at `target` from `pitch` above the horizon; z is up."""
+    forward = -np.array([np.cos(yaw) * np.cos(pitch), np.sin(yaw) * np.cos(pitch), np.sin(pitch)])
+    right = np.array([-np.sin(yaw), np.cos(yaw), 0.0])
+    return rigid(np.column_stack([right, np.cross(forward, right), forward]), np.asarray(target) - distance * forward)
+
+
+def box_around(points: Array, axes: Array) -> Box:
+    """The tightest box whose edges run along the columns of `axes`."""
+    local = points @ axes
+    low, high = local.min(axis=0), local.max(axis=0)
+    return Box(rigid(axes, axes @ (low + high) / 2), high - low)

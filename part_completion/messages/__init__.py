@@ -1,0 +1,1 @@
+"""Messages to frames and results to messages, for live topics and bags alike. Imports no ROS."""

@@ -1,0 +1,77 @@
+"""Frames in, results out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter
+
+from part_completion.assembly.follower import AssemblyFollower
+from part_completion.assembly.kit import Kit
+from part_completion.geometry.kernel import choose_device
+from part_completion.results import Array, AssemblyResult, Frame, Result, SceneObject
+from part_completion.scene.detection import detect
+from part_completion.scene.map import Scene, SceneMap
+from part_completion.scene.tracks import Tracks
+from part_completion.semantic.completer import PartCompleter
+from part_completion.settings import Settings
+
+
+class Pipeline:
+    """Synchronous. Live, one thread calls `add`, `reset` and `snapshot`, and another `complete(snapshot)`."""
+
+    def __init__(self, settings: Settings | None = None, kit: Kit | None = None) -> None:
+        self.settings = settings = settings or Settings()
+        self.device = choose_device(settings.device)
+        self.kit = kit  # may be replaced at any time, from any thread
+        self.seconds: dict[str, float] = {}  # what each stage last took
+        self._map = SceneMap(settings.voxel_size, settings.max_range, self.device)
+        self._tracks = Tracks(settings.max_age)
+        self._completer = PartCompleter(settings.weights, self.device)
+        self._follower = AssemblyFollower(settings.max_age, self.device)
+
+    @property
+    def epoch(self) -> int:
+        """Rises whenever the map restarts. A result from a snapshot of an earlier epoch is void."""
+        return self._map.epoch
+
+    def add(self, frame: Frame) -> None:
+        """Fuse a frame into the map."""
+        with self._timed("fusion"):
+            self._map.add(frame)
+
+    def set_cloud(self, points: Array, colours: Array | None = None) -> None:
+        """Take (N, 3) points that come with no camera as the whole scene. With a kit, they show all that is built."""
+        self._map.set_cloud(points, colours)
+
+    def reset(self) -> None:
+        """Forget the scene."""
+        self._map.reset()
+
+    def snapshot(self) -> Scene:
+        return self._map.snapshot()
+
+    def complete(self, scene: Scene | None = None, *, objects: bool = True) -> Result:
+        """Complete the objects in `scene` (by default, the map as it stands) and the kit's assembly."""
+        scene, kit = scene or self.snapshot(), self.kit
+        with self._timed("detection"):
+            layout = detect(scene)
+        completed: tuple[SceneObject, ...] = ()
+        if objects:
+            with self._timed("semantic"):
+                completed = self._completer.complete(scene, self._tracks.follow(scene, layout.clusters))
+        assembly: AssemblyResult | None = None
+        if kit is not None:
+            with self._timed("assembly"):
+                assembly = self._follower.follow(kit, scene, layout)
+        return Result(scene.world, scene.stamp, completed, assembly)
+
+    def contradicts(self, assembly: AssemblyResult) -> bool:
+        """Whether the newest frames show that a result no longer holds. Quick; for the thread that calls `add`."""
+        return self._follower.contradicted(assembly, self._map.sightings)
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        start = perf_counter()
+        yield
+        self.seconds[stage] = perf_counter() - start

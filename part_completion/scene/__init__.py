@@ -1,0 +1,1 @@
+"""The map, what things stand on, and the objects found in it."""

@@ -1,0 +1,1 @@
+"""Semantic part completion: an object's named parts and its unseen sides."""

@@ -1,0 +1,1 @@
+"""Procedural furniture, and a simulated camera to film it."""
