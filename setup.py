@@ -1,0 +1,43 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+NAME = "part_completion"
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Completes objects and assemblies from RGB-D, and publishes their parts as TF frames.",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["py.typed", "weights/*.safetensors", "demo_kit/*.*", "demo_kit/parts/*"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/launch", glob("launch/*.launch.py")),
+        (f"share/{NAME}/config", glob("config/*")),
+    ],
+    # Wide enough to sit beside any ROS's numpy. requirements/ holds the tested versions.
+    install_requires=[
+        "cascadio",
+        "numba>=0.57",
+        "numpy>=1.21",
+        "open3d-cpu>=0.18; platform_system == 'Linux' and platform_machine == 'x86_64'",
+        "open3d>=0.18; platform_system != 'Linux' or platform_machine != 'x86_64'",
+        "opencv-python-headless>=4.8",
+        "pillow>=9.1",
+        "pydantic>=2.5",
+        "pyyaml",
+        "rich",
+        "rosbags>=0.10",
+        "safetensors",
+        "scipy>=1.11",
+        "torch>=2.3",
+        "trimesh>=4",
+        "typer>=0.12",
+    ],
+    extras_require={"cuda": ["numba-cuda"], "test": ["pytest"], "lint": ["mypy", "ruff", "types-PyYAML"]},
+    entry_points={"console_scripts": ["part-completion = part_completion.cli.main:main"]},
+    zip_safe=False,
+)
