@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 AssemblyState = Literal["searching", "unsure", "building", "finished"]
+PartState = Literal["present", "missing", "unknown"]
 
 
 class InputError(Exception):
@@ -84,6 +85,29 @@ class MissingPart:
     vertices: Array  # (V, 3) in the part's frame
     faces: Array  # (F, 3)
     points: Array  # (N, 3) on its surface, in the world
+    covariance: Array = field(default_factory=lambda: np.zeros((6, 6)))  # of x, y, z and turns about the world's axes
+
+
+@dataclass(frozen=True, eq=False)
+class LoosePart:
+    """A missing part, found lying about. Picked here and placed at its `MissingPart` with one grasp, it fits."""
+
+    name: str  # that of its `MissingPart`
+    mesh: str
+    T_world_part: Array
+    score: float
+    box: Box
+    stamp: int  # when it was last seen
+    covariance: Array = field(default_factory=lambda: np.zeros((6, 6)))
+
+
+@dataclass(frozen=True, eq=False)
+class NextStep:
+    """The part to fit next. It moves in a straight line from `T_world_approach` to `place`."""
+
+    place: MissingPart
+    T_world_approach: Array
+    pick: LoosePart | None  # None while the part has not been found
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +122,10 @@ class AssemblyResult:
     missing: tuple[MissingPart, ...] = ()  # in assembly order, unsure guesses included
     points: Array = field(default_factory=lambda: np.empty((0, 3)))  # what is built, as scanned
     debug_image: Array | None = None  # (H, W, 3) uint8 RGB: the reference, the differential map, the answer
+    loose: tuple[LoosePart, ...] = ()  # sure ones only
+    next_step: NextStep | None = None  # None unless sure
+    part_states: dict[str, PartState] = field(default_factory=dict)  # by name
+    units: str = "m"  # those in which the kit's files were read
 
 
 @dataclass(frozen=True, eq=False)

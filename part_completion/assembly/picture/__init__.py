@@ -1,0 +1,1 @@
+"""Picture-guided completion: which candidates the picture of the finished product calls for, and where."""
