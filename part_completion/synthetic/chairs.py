@@ -1,0 +1,239 @@
+"""Chairs, stools, benches and armchairs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from part_completion.geometry.mesh import Mesh
+from part_completion.results import Array
+from part_completion.synthetic import bases, shapes
+from part_completion.synthetic.bases import Legs
+from part_completion.synthetic.product import Workshop
+from part_completion.synthetic.shapes import ROUND, SQUARE, outline
+
+
+@dataclass(frozen=True)
+class Back:
+    """The surface in which a backrest lies. Across it runs -1 to 1, and up it 0 to 1."""
+
+    x: float
+    y: float
+    bottom: float
+    rise: float
+    lean: float
+    hollow: float = 0.0  # how far its middle lies behind its edges
+    flare: float = 0.0
+
+    def at(self, across: Array | float, up: Array | float) -> Array:
+        x = self.x - self.lean * up * self.rise - self.hollow * (1 - across**2)
+        return np.stack(
+            np.broadcast_arrays(x, across * self.y * (1 + self.flare * up), self.bottom + up * self.rise), -1
+        )
+
+    def panel(self, across: tuple[float, float], up: tuple[float, float], thickness: float, arch: float = 0) -> Mesh:
+        """A board in the surface; `arch` lowers its upper corners."""
+        columns = np.linspace(*across, 7 if self.hollow or arch else 2)[None]
+        rows = up[0] + np.linspace(0, up[1] - up[0], 2)[:, None] * (1 - arch * columns**4)
+        return shapes.sheet(self.at(columns, rows) - (thickness / 2, 0, 0), (thickness, 0, 0))
+
+
+def dining_chair(shop: Workshop, width: float | None = None) -> None:
+    """Four legs, the rear two running on as the posts of the back."""
+    depth, width = shop.between(0.36, 0.52), width or shop.between(0.36, 0.56)
+    tall = width < 0.6 and shop.chance(0.15)
+    height, size = shop.between(0.58, 0.8) if tall else shop.between(0.36, 0.48), shop.between(0.02, 0.05)
+    splays = shop.maybe(0.3, 0, 0.05), shop.maybe(0.65, 0.01, 0.1), shop.maybe(0.25, 0, 0.05)
+    legs, section = Legs((depth - size) / 2, (width - size) / 2, height, size, *splays), shop.section(size)
+    rise = shop.between(0.15, 0.4) if tall else shop.between(0.28, 0.6)
+    back = Back(-legs.x, legs.y, height, rise, shop.maybe(0.85, 0.03, 0.28), shop.maybe(0.5, 0.01, 0.05))
+    bases.add_legs(shop, legs, section, ends=(1,))
+    rear = shapes.post([legs.at(-1, 0), legs.at(-1, height), back.at(1, 1)], section)
+    thickness = shop.between(0.012, 0.03) if shop.chance(0.7) else shop.between(0.04, 0.09)
+    shop.add_pair("leg", rear, above=(height + thickness, "back"))
+    apron = shop.between(0.025, 0.08)
+    bases.add_rails(shop, "seat", legs, height - apron / 2, outline((0.6 * size, apron)))
+    seat = depth - size + shop.maybe(0.5, 0, 0.03), width + shop.maybe(0.3, 0, 0.03)
+    if thickness < 0.03 and shop.chance(0.2):
+        bases.add_boards(shop, "seat", (depth, width - 2 * size), height, height + thickness)
+    else:
+        shape = outline(seat, shop.pick([SQUARE, SQUARE, 8, 5]))
+        shop.add("seat", shapes.slab(shape, height, height + thickness, ((seat[0] - depth) / 2 + size, 0)))
+    if tall or shop.chance(0.55):
+        bases.add_stretchers(shop, legs)
+    _fill_back(shop, back, 1 - size / 2 / legs.y)
+    if shop.chance(0.55 if width > 0.6 else 0.22):
+        _add_arms(shop, back, legs.x, section)
+
+
+def bench(shop: Workshop) -> None:
+    dining_chair(shop, shop.between(0.65, 1.4))
+
+
+def _fill_back(shop: Workshop, back: Back, edge: float) -> None:
+    """What spans the posts: a panel, a ladder, slats, a splat or a cross."""
+    style, thickness = shop.pick(["panel", "ladder", "slats", "slats", "splat", "cross"]), shop.between(0.012, 0.025)
+    span, crest = (-edge, edge), 1 - min(0.45, shop.between(0.035, 0.12) / back.rise)
+    if style == "panel":
+        shop.add("back", back.panel(span, (shop.maybe(0.7, 0.1, 0.65), 1), thickness * shop.pick([1, 1, 2.5])))
+        return
+    shop.add("back", back.panel(span, (crest, 1), thickness))
+    if style == "ladder":
+        count = shop.count(1, 4)
+        for low in np.linspace(shop.between(0.15, 0.5), crest, count + 1)[:-1]:
+            shop.add("back", back.panel(span, (low, low + min(1 - crest, 0.3 / count)), thickness))
+        return
+    low = shop.maybe(0.6, 0.15, 0.3)
+    if low:
+        shop.add("back", back.panel(span, (low - 0.08, low), thickness))
+    if style == "cross":
+        for side in edge, -edge:
+            shop.add("back", shapes.sweep([back.at(side, low), back.at(-side, crest)], outline((thickness, 0.03))))
+        return
+    count = 1 if style == "splat" else min(9, round(shop.count(2, 6) * back.y / 0.2))
+    half = shop.between(0.15, 0.65) / (count + 1)
+    for centre in np.linspace(-1, 1, count + 2)[1:-1]:
+        shop.add("back", back.panel((centre - half, centre + half), (low, crest), 0.7 * thickness))
+
+
+def _add_arms(shop: Workshop, back: Back, front: float, section: Array) -> None:
+    rear = back.at(1, min(0.95, shop.between(0.17, 0.27) / back.rise))
+    elbow, foot = np.array([front, rear[1], rear[2]]), np.array([front, back.y, back.bottom])
+    if shop.chance(0.35):
+        shop.add_pair("left_arm", shapes.sweep(shapes.rounded([rear, elbow, foot], 0.08), section))
+        return
+    shop.add_pair("left_arm", shapes.post([foot, elbow], section))
+    rest = outline((shop.between(0.035, 0.08), shop.between(0.018, 0.04)))
+    shop.add_pair("left_arm", shapes.sweep([rear, elbow + (shop.between(0.01, 0.06), 0, 0)], rest))
+
+
+def _add_shell(shop: Workshop, height: float, padded: bool) -> tuple[float, float]:
+    """A seat and a back that rest on any base. Returns the seat's depth and width."""
+    depth, width = shop.between(0.38, 0.54), shop.between(0.38, 0.56)
+    thickness = shop.between(0.04, 0.11) if padded else shop.between(0.008, 0.025)
+    if padded:
+        shop.add(
+            "seat", shapes.cushion((-depth / 2, -width / 2, height), (depth / 2, width / 2, height + thickness), 4)
+        )
+    else:
+        shop.add("seat", shapes.slab(outline((depth, width), shop.between(2.8, 8)), height, height + thickness))
+    rise = shop.between(0.3, 0.8 if padded else 0.5) * (0.6 if height > 0.6 else 1)
+    hollow, lean = shop.between(0.01, 0.07 if padded else 0.14), shop.between(0.03, 0.3)
+    y = width / 2 * shop.between(0.8, 1)
+    back = Back(hollow - depth / 2 + 0.01, y, height + thickness / 2, rise, lean, hollow, shop.between(-0.25, 0.12))
+    gap = shop.maybe(0.5, 0.15, 0.55)
+    if not padded and shop.chance(0.25):
+        shop.add("back", back.panel((-1, 1), (0.82, 1), 0.02))
+        for across in np.linspace(-0.9, 0.9, shop.count(4, 8)):
+            shop.add("back", shapes.cylinder(back.at(across, 0), back.at(across, 0.83), 0.008, 6))
+    else:
+        shop.add("back", back.panel((-1, 1), (gap, 1), 0.8 * thickness, shop.maybe(0.7, 0.05, 0.35)))
+        for across in shop.pick([[0], [-0.7, 0.7]]) if gap else []:
+            half = 0.08 if across else 0.16
+            shop.add("back", back.panel((across - half, across + half), (0, gap + 0.02), 0.022))
+    if shop.chance(0.3 if padded else 0.15):
+        _add_arms(shop, back, depth * shop.between(0.15, 0.4), shop.section(shop.between(0.02, 0.04)))
+    elif padded and shop.chance(0.4):
+        top, y = height + thickness + shop.between(0.14, 0.24), width / 2
+        shop.add_pair("left_arm", shapes.post([[0, y - 0.01, height], [0, y + 0.04, top]], outline((0.05, 0.025))))
+        shop.add_pair("left_arm", shapes.cushion((-0.12, y, top), (0.14, y + 0.08, top + 0.03)))
+    return depth, width
+
+
+def shell_chair(shop: Workshop) -> None:
+    height = shop.between(0.6, 0.76) if shop.chance(0.12) else shop.between(0.38, 0.47)
+    depth, width = _add_shell(shop, height, shop.chance(0.35))
+    size, inset, splay = shop.between(0.016, 0.045), shop.between(0.62, 0.85) / 2, shop.between(0.01, 0.11)
+    legs = Legs(depth * inset, width * inset, height, size, splay * 0.8, splay * 1.2, splay * shop.between(0.3, 1))
+    bases.add_legs(shop, legs, shop.section(size))
+    if shop.chance(0.5):
+        bases.add_rails(shop, "seat", legs, height - 0.015, outline((0.7 * size, 0.03)))
+    if height > 0.5 or shop.chance(0.3):
+        bases.add_stretchers(shop, legs)
+
+
+def swivel_chair(shop: Workshop) -> None:
+    height = shop.between(0.36, 0.52)
+    _add_shell(shop, height, shop.chance(0.85))
+    if shop.chance(0.15):
+        bases.add_pedestal(shop, "surface_base", "surface_base", shop.between(0.18, 0.28), height)
+    else:
+        castors = "star_base" if shop.chance(0.85) else None
+        bases.add_star(shop, "star_base", "star_base", shop.between(0.25, 0.36), height, castors)
+
+
+def cantilever_chair(shop: Workshop, sled: bool = False) -> None:
+    height, size = shop.between(0.32, 0.46), shop.between(0.02, 0.03)
+    depth, width = _add_shell(shop, height, shop.chance(0.6))
+    x, y, low, high = 0.45 * depth, 0.44 * width, size / 2, height - size / 2
+    path = [[-x, y, high], [x, y, high], [x + 0.02, y, low], [-x - shop.between(0.03, 0.15), y, low]]
+    section = shop.section(size) * (shop.pick([1, 1, 2.2]), 1)
+    shop.add_pair("leg", shapes.sweep(shapes.rounded([*path, path[0]] if sled else path, 0.07), section))
+    if not sled:
+        shop.add("stretcher", shapes.sweep([np.multiply(path[3], (1, -1, 1)), path[3]], shop.section(size)))
+
+
+def sled_chair(shop: Workshop) -> None:
+    cantilever_chair(shop, sled=True)
+
+
+def rocking_chair(shop: Workshop) -> None:
+    dining_chair(shop)
+    feet = np.vstack([part.mesh.vertices for part in shop.parts if part.label == "leg"])
+    feet = feet[feet[:, 2] < 1e-6]
+    front, rear, y = feet[:, 0].max(), feet[:, 0].min(), feet[:, 1].max() - 0.015
+    x = np.linspace(rear - shop.between(0.12, 0.3), front + shop.between(0.03, 0.12), 8)
+    path = np.column_stack([x, np.full(8, y), shop.between(0.25, 0.5) * (x - front) * (x - rear) - 0.01])
+    shop.add_pair("leg", shapes.sweep(path, outline((0.03, 0.035))))
+
+
+def folding_chair(shop: Workshop) -> None:
+    height, y, x = shop.between(0.42, 0.48), shop.between(0.19, 0.24), shop.between(0.18, 0.27)
+    size, lean, rise = shop.between(0.02, 0.035), shop.between(0.45, 0.6), shop.between(0.3, 0.42)
+    back, section = Back(x - lean * height - 0.05, y, height, rise, lean * 0.7), shop.section(size)
+    shop.add_pair("leg", shapes.post([[x, y, 0], back.at(1, 0), back.at(1, 1)], section), above=(height + 0.02, "back"))
+    shop.add_pair("leg", shapes.post([[-x - 0.05, y - size, 0], [shop.between(0, 0.15), y - size, height]], section))
+    shop.add("seat", shapes.box((-0.15, size / 2 - y, height), (0.22, y - size / 2, height + 0.02)))
+    shop.add("back", back.panel((-1, 1), (shop.between(0.45, 0.7), 1), 0.015))
+    for end, half in (x - 0.03, y), (-x - 0.02, y - size):
+        shop.add("stretcher", shapes.sweep([[end, -half, 0.06], [end, half, 0.06]], section * 0.8))
+
+
+def armchair(shop: Workshop) -> None:
+    """Upholstered: a club chair, a wing chair or a sofa."""
+    x, y = shop.between(0.26, 0.4), shop.between(0.5, 0.9) if shop.chance(0.2) else shop.between(0.22, 0.33)
+    lift, height, arm = shop.between(0.03, 0.26), shop.between(0.38, 0.5), shop.between(0.06, 0.22)
+    thickness, rise = shop.between(0.08, 0.22), shop.between(0.28, 0.7)
+    shop.add("seat", shapes.cushion((-x, -y, lift), (x, y, height), 12))
+    outer = y + arm * shop.between(0, 0.8)
+    hollow, lean = shop.maybe(0.5, 0.02, 0.08), shop.between(0.03, 0.25)
+    back = Back(hollow - x - thickness * 0.3, outer, lift, height + rise - lift, lean, hollow)
+    shop.add("back", back.panel((-1, 1), (0, 1), thickness, shop.maybe(0.6, 0.03, 0.15)))
+    if shop.chance(0.88):
+        top = height + shop.between(0.1, 0.25)
+        shop.add_pair(
+            "left_arm", shapes.cushion((-x - 0.05, y - 0.01, lift), (x - shop.between(0, 0.1), y + arm, top), 8)
+        )
+        if rise > 0.45 and shop.chance(0.6):
+            path = [back.at(1, up) + (0.1, 0, 0) for up in ((top - lift) / back.rise - 0.03, 0.8, 0.97)]
+            shop.add_pair("back", shapes.post(path, outline((0.26, 0.08), 3, 8), [0.8, 1.1, 0.7]))
+    size = shop.between(0.035, 0.06)
+    bases.add_legs(shop, Legs(x - 0.06, y - 0.04, lift + 0.005, size, 0.02, 0.03), shop.section(size))
+
+
+def stool(shop: Workshop) -> None:
+    height, width = shop.pick([shop.between(0.38, 0.5), shop.between(0.55, 0.8)]), shop.between(0.27, 0.4)
+    squareness, size = shop.pick([ROUND, ROUND, 5, SQUARE]), shop.between(0.02, 0.045)
+    across = width * (1 if squareness == ROUND else shop.between(1, 1.3))
+    shop.add("seat", shapes.slab(outline((width, across), squareness), height, height + shop.between(0.018, 0.06)))
+    if squareness != ROUND:
+        splay = shop.maybe(0.7, 0.02, 0.07)
+        legs = Legs(0.38 * width, 0.38 * across, height, size, splay, splay, splay)
+        bases.add_legs(shop, legs, shop.section(size))
+        bases.add_rails(shop, "seat", legs, height - 0.025, outline((0.02, 0.05)))
+        bases.add_stretchers(shop, legs)
+    elif shop.chance(0.2):
+        bases.add_pedestal(shop, "surface_base", "surface_base", 0.55 * width, height)
+    else:
+        bases.add_radial_legs(shop, width * shop.between(0.25, 0.42), height, size)

@@ -1,0 +1,133 @@
+"""Tables and desks. Their long side runs along y."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from part_completion.synthetic import bases, shapes
+from part_completion.synthetic.bases import Legs
+from part_completion.synthetic.product import Workshop
+from part_completion.synthetic.shapes import ROUND, SQUARE, outline
+
+# The ranges of depth, width and height of dining, coffee, side and console tables.
+_SIZES = (
+    ((0.6, 1.0), (0.8, 1.9), (0.66, 0.78)),
+    ((0.6, 0.9), (0.7, 1.3), (0.66, 0.95)),
+    ((0.45, 0.8), (0.7, 1.3), (0.3, 0.52)),
+    ((0.35, 0.65), (0.42, 0.75), (0.38, 0.75)),
+    ((0.28, 0.5), (0.7, 1.4), (0.55, 0.9)),
+)
+
+
+def _add_top(shop: Workshop, plain: bool = False) -> tuple[float, float, float]:
+    """Returns half the depth and half the width of what can be supported, and the height of the underside."""
+    depth, width, height = (shop.between(*span) for span in shop.pick(_SIZES))
+    depth = width if width < 1 and shop.chance(0.25) else min(depth, width)
+    thickness = shop.between(0.015, 0.035) if shop.chance(0.7) else shop.between(0.04, 0.08)
+    squareness = SQUARE if plain or shop.chance(0.78) else shop.pick([ROUND, 4, 10])
+    if squareness == SQUARE and not plain and shop.chance(0.12):
+        bases.add_boards(shop, "top", (depth, width), height, height + thickness)
+    else:
+        shop.add("top", shapes.slab(outline((depth, width), squareness), height, height + thickness))
+    corner = 0.5 ** (1 / squareness) / 2
+    return depth * corner, width * corner, height
+
+
+def leg_table(shop: Workshop) -> None:
+    x, y, height = _add_top(shop)
+    size = shop.between(0.02, 0.05) if shop.chance(0.6) else shop.between(0.05, 0.085)
+    overhang, splay = shop.maybe(0.55, 0.02, 0.2), shop.maybe(0.2, 0.02, 0.1)
+    legs = Legs(x * (1 - overhang) - size / 2, y * (1 - overhang) - size / 2, height, size, splay, splay, splay)
+    bases.add_legs(shop, legs, shop.section(size))
+    apron = shop.maybe(0.75, 0.025, 0.11)
+    if apron and shop.chance(0.15):
+        apron = shop.between(0.09, 0.17)
+        shop.add(
+            "drawer",
+            shapes.box((0.01 - legs.x, size / 2 - legs.y, height - apron), (legs.x, legs.y - size / 2, height)),
+        )
+    if apron:
+        bases.add_rails(shop, "top_frame", legs, height - apron / 2, outline((0.02, apron)))
+    if shop.chance(0.38):
+        for share in shop.pick([[shop.between(0.08, 0.6)]] * 3 + [[shop.between(0.1, 0.25), shop.between(0.45, 0.6)]]):
+            corner = legs.at(1, share * height)
+            if shop.chance(0.2):
+                bases.add_boards(shop, "shelf", (2 * corner[0], 2 * corner[1]), corner[2], corner[2] + 0.018)
+            else:
+                shop.add("shelf", shapes.box(corner * (-1, -1, 1), corner + (0, 0, 0.018)))
+            if shop.chance(0.5) or "shelf" in shop.parts[-2].label:
+                bases.add_rails(shop, "stretcher", legs, corner[2] - 0.015, outline((0.02, 0.03)))
+    elif shop.chance(0.4):
+        bases.add_stretchers(shop, legs)
+
+
+def round_table(shop: Workshop) -> None:
+    radius, height = shop.between(0.2, 0.6), shop.between(0.4, 0.78)
+    on_legs = shop.chance(0.4)
+    top = outline((2 * radius, 2 * radius), ROUND if on_legs or shop.chance(0.6) else shop.pick([5, SQUARE]))
+    if shop.chance(0.15):
+        shop.add("top", shapes.vessel(top, height, height + 0.04, 1.02, 0.008))
+    else:
+        shop.add("top", shapes.slab(top, height, height + shop.between(0.015, 0.05)))
+    if on_legs:
+        bases.add_radial_legs(shop, radius * shop.between(0.5, 0.92), height, shop.between(0.015, 0.055))
+    elif shop.chance(0.5):
+        bases.add_pedestal(shop, "connector", "bottom_panel", radius * shop.between(0.45, 0.8), height)
+    else:
+        bases.add_star(shop, "connector", "leg", radius * shop.between(0.6, 0.95), height, None)
+
+
+def trestle_table(shop: Workshop) -> None:
+    """Two end frames: a post on a foot, an A, or a closed loop."""
+    x, y, height = _add_top(shop)
+    size, style = shop.between(0.03, 0.07), shop.pick(["post", "post", "a", "loop"])
+    x, y = x * shop.between(0.75, 0.97), y * shop.between(0.7, 0.98) - size / 2
+    shop.add_pair("top_frame", shapes.box((-x, y - size / 2, height - size), (x, y + size / 2, height)))
+    if style != "a":
+        shop.add_pair("leg", shapes.box((-x, y - size / 2, 0), (x, y + size / 2, size)))
+    edge, offset = x - size / 2, shop.pick([0, 0, -0.5 * x])
+    posts = {
+        "post": [(offset, offset)],
+        "a": [(edge, 0.3 * x), (-edge, -0.3 * x)],
+        "loop": [(edge, edge), (-edge, -edge)],
+    }
+    section = outline((size * (shop.between(1, 4) if style == "post" else 1), size))
+    for foot, head in posts[style]:
+        shop.add_pair("leg", shapes.post([[foot, y, 0 if style == "a" else size], [head, y, height - size]], section))
+    if shop.chance(0.75):
+        along, z = (offset, height * shop.between(0.2, 0.8)) if style == "post" else (0, height - size / 2)
+        shop.add(
+            "stretcher", shapes.sweep([[along, size / 2 - y, z], [along, y - size / 2, z]], outline((0.025, size)))
+        )
+
+
+def cross_table(shop: Workshop) -> None:
+    x, y, height = _add_top(shop)
+    size, x, y = shop.between(0.025, 0.06), 0.8 * x, y * shop.between(0.7, 0.9)
+    for end, along in (1, y), (-1, y - size):
+        shop.add_pair("leg", shapes.post([[end * x, along, 0], [-end * x, along, height]], outline((1.3 * size, size))))
+    shop.add(
+        "stretcher", shapes.sweep([[0, size - y, height / 2], [0, y - size, height / 2]], shop.section(0.7 * size))
+    )
+
+
+def desk(shop: Workshop) -> None:
+    """On panels, perhaps with a chest of drawers, a shelf or castors."""
+    x, y, height = _add_top(shop, plain=True)
+    board, y = shop.between(0.016, 0.05), y - shop.maybe(0.4, 0.01, 0.06)
+    lift = 0.06 if height < 0.55 and shop.chance(0.2) else 0.0
+    shop.add_pair("side_panel", shapes.box((-x, y - board, lift), (x, y, height)))
+    for end in (x - 0.04, 0.04 - x) if lift else ():
+        shop.add_pair("caster", shapes.cylinder((end, y - board, 0.03), (end, y, 0.03), 0.03, 8))
+    inner = y - board
+    if height < 0.55 or shop.chance(0.15):
+        z = lift + shop.maybe(0.6, 0.03, 0.5 * height)
+        shop.add("shelf" if z > 0.1 else "bottom_panel", shapes.box((-x, -inner, z), (x, inner, z + 0.02)))
+        return
+    shop.add("board", shapes.box((-x, -inner, height * shop.between(0.2, 0.8)), (0.018 - x, inner, height)))
+    for side in shop.pick([(), (1,), (-1,), (1, -1)]) if y > 0.5 else ():
+        wall = side * (inner - shop.between(0.28, 0.4))
+        shop.add("side_panel", shapes.box((0.018 - x, wall - side * 0.018, 0), (x, wall, height)))
+        levels = np.linspace(shop.pick([0.04, 0.04, 0.4]), height, shop.count(2, 4) + 1)
+        for low, high in zip(levels, levels[1:], strict=False):
+            shop.add("drawer", shapes.box((0.018 - x, wall, low + 0.004), (x, side * inner, high)))
