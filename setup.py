@@ -26,7 +26,7 @@ setup(
         "open3d-cpu>=0.18; platform_system == 'Linux' and platform_machine == 'x86_64'",
         "open3d>=0.18; platform_system != 'Linux' or platform_machine != 'x86_64'",
         "opencv-python-headless>=4.8",
-        "pillow>=9.1",
+        "pillow>=10.1",
         "pydantic>=2.5",
         "pyyaml",
         "rich",

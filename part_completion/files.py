@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,9 +23,11 @@ def written(path: Path) -> Iterator[Path]:
         os.replace(draft, path)
 
 
-def keep_apart(out: Path, *inputs: Path | None) -> None:
-    """Refuse an output folder that is an input, lies in one, or holds one."""
-    target = out.resolve()
-    for each in filter(None, inputs):
-        if target.is_relative_to(each.resolve()) or each.resolve().is_relative_to(target):
-            raise InputError(f"the output folder {out} overlaps the input {each}: give a folder of its own")
+def keep_apart(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is an input, lies in one, or holds one."""
+    sources = {each.resolve() for each in inputs if each}
+    holders = {parent: source for source in sources for parent in source.parents}
+    for output in outputs:
+        target = output.resolve()
+        if overlap := holders.get(target) or next(iter(sources & {target, *target.parents}), None):
+            raise InputError(f"the output {output} overlaps the input {overlap}: give another --out")

@@ -16,10 +16,10 @@ from part_completion.settings import Settings
 
 def read_frames(path: Path, settings: Settings | None = None) -> Iterator[Frame]:
     """Every usable frame of a bag, streamed. Raises InputError, with the cause, if there is none."""
-    return iter(Replay(Path(path), settings or Settings()))
+    return iter(BagFrames(Path(path), settings or Settings()))
 
 
-class Replay:
+class BagFrames:
     """Iterates over a bag's frames. `stream` then holds the drops, and the TF around the current frame."""
 
     def __init__(self, path: Path, settings: Settings, report: Callable[[str], object] = lambda _: None) -> None:
