@@ -28,7 +28,7 @@ class Pipeline:
         self._map = SceneMap(settings.voxel_size, settings.max_range, self.device)
         self._tracks = Tracks(settings.max_age)
         self._completer = PartCompleter(settings.weights, self.device)
-        self._follower = AssemblyFollower(settings.max_age, self.device)
+        self._follower = AssemblyFollower(settings, self.device)
 
     @property
     def epoch(self) -> int:
