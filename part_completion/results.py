@@ -28,6 +28,7 @@ class Frame:
     stamp: int = 0  # nanoseconds
     world: str = "world"  # the fixed frame's name
     posed: bool = True  # False when `world` rides on the camera, so that a move of the camera goes unreported
+    camera: str = ""  # tells apart several cameras that feed one map
     excluded: tuple[Box, ...] = ()  # what lies in these, such as a gripper and its load, only hides what is behind
 
 

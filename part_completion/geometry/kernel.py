@@ -15,10 +15,13 @@ from numba.extending import register_jitable
 from part_completion.results import Array, InputError
 
 Device = Literal["cpu", "cuda"]
+Resident = Any  # an array in the device's memory; on the CPU, a plain array
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CORES = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _CUDA_BLOCK = 64
+# Bodies do not allocate, so they need no reference counts, whose atomic updates would cost more than most bodies.
+_COMPILE: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 # Plain threads, not prange: the map's thread and the search's launch at the same time, which numba's
 # fallback threading layer answers by aborting the process.
 _POOL = ThreadPoolExecutor(_CORES, thread_name_prefix="kernel")
@@ -47,9 +50,24 @@ def choose_device(wanted: str) -> Device:
     return "cpu"
 
 
+def resident(device: Device, array: Array) -> Resident:
+    """Put an array where kernels run. They take it, as an input or in `out`, without copying it."""
+    array = np.ascontiguousarray(array)
+    if device == "cpu":
+        return array
+    from numba import cuda
+
+    return cuda.to_device(array)
+
+
+def fetched(array: Resident) -> Array:
+    """A resident array, or a slice of its rows, in the host's memory. On the CPU it is not a copy."""
+    return array if isinstance(array, np.ndarray) else array.copy_to_host()
+
+
 def inlined(function: Function) -> Function:
     """Mark a helper of kernel bodies. Keep it in its callers' file: only that file's edits renew the cache."""
-    return cast(Function, register_jitable(fastmath=True, error_model="numpy", forceinline=True)(function))
+    return cast(Function, register_jitable(forceinline=True, **_COMPILE)(function))
 
 
 def _cpu_launcher(start: int, stop: int, arguments: tuple[Any, ...]) -> None:
@@ -69,31 +87,35 @@ class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
         self._body = inlined(function)
 
-    def __call__(self, device: Device, count: int, *inputs: Any, out: tuple[Array, ...]) -> None:
-        """Run the body for each index below `count`. It may write to the arrays in `out` alone."""
-        if count == 0:
-            return
-        if device == "cuda":
-            self._launch_on_cuda(count, inputs, out)
-            return
-        cuts = np.linspace(0, count, min(count, _CORES) + 1).astype(int).tolist()
-        arguments = (*inputs, *out)
-        jobs = [_POOL.submit(self._on_cpu, *span, arguments) for span in zip(cuts[1:], cuts[2:], strict=False)]
-        self._on_cpu(0, cuts[1], arguments)
-        for job in jobs:
-            job.result()
+    def __call__(self, device: Device, count: int, *inputs: Any, out: tuple[Array | Resident, ...]) -> None:
+        """Run the body for each index below `count`. It may write to the arrays in `out` alone.
 
-    def _launch_on_cuda(self, count: int, inputs: tuple[Any, ...], out: tuple[Array, ...]) -> None:
-        from numba import cuda
+        On CUDA a plain array is copied to the device, and back if it is in `out`; a `resident` one stays there.
+        """
+        if count > 0:
+            (self._launch_on_cuda if device == "cuda" else self._launch_on_cpu)(count, inputs, out)
 
-        sent = [cuda.to_device(np.ascontiguousarray(x)) if isinstance(x, np.ndarray) else x for x in (*inputs, *out)]
+    def _launch_on_cpu(self, count: int, inputs: tuple[Any, ...], out: tuple[Array, ...]) -> None:
+        shares, arguments = min(count, _CORES), (*inputs, *out)
+        spans = [(count * i // shares, count * (i + 1) // shares) for i in range(shares)]
+        jobs = [(span, _POOL.submit(self._on_cpu, *span, arguments)) for span in spans[1:]]
+        self._on_cpu(*spans[0], arguments)
+        for span, job in jobs:
+            if job.cancel():  # no other core was free to start it
+                self._on_cpu(*span, arguments)
+            else:
+                job.result()
+
+    def _launch_on_cuda(self, count: int, inputs: tuple[Any, ...], out: tuple[Array | Resident, ...]) -> None:
+        sent = [resident("cuda", x) if isinstance(x, np.ndarray) else x for x in (*inputs, *out)]
         self._on_cuda[-(-count // _CUDA_BLOCK), _CUDA_BLOCK](count, tuple(sent))
-        for host, result in zip(out, sent[len(inputs) :], strict=True):
-            host[...] = result.copy_to_host()
+        for given, result in zip(out, sent[len(inputs) :], strict=True):
+            if given is not result:
+                given[...] = fetched(result)
 
     @cached_property
     def _on_cpu(self) -> Any:
-        return numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")(self._bound(_cpu_launcher))
+        return numba.njit(nogil=True, cache=True, **_COMPILE)(self._bound(_cpu_launcher))
 
     @cached_property
     def _on_cuda(self) -> Any:

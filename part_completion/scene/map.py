@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from part_completion.geometry.clouds import Surface, estimate_normals, one_per_cell
 from part_completion.geometry.kernel import Device
-from part_completion.results import Array, Frame
-from part_completion.scene.fusion import Surfels
-from part_completion.scene.sightings import FREE, Keyframe, Sightings
+from part_completion.results import Array, Frame, InputError
+from part_completion.scene.agreement import disagreement, pose_jumped
+from part_completion.scene.frames import prepared
+from part_completion.scene.fusion import GREY, Surfels
+from part_completion.scene.sightings import FREE, MAX_TRUST, Keyframe, Sightings
 
+MAX_EXTENT = 200.0  # metres
 _CAMERA_MOVED = 0.2  # share of the surface in sight that is seen through
+_NANOSECONDS_A_VOTE = 250_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,30 +25,47 @@ class Scene:
     """The map at one moment. It never changes, so a slow search may hold it while fusion goes on."""
 
     surface: Surface
+    ranges: Array  # (N,) the least depth at which each point was measured; 0 in a cloud that came without a camera
     sightings: Sightings  # no keyframes in a cloud that came without a camera
-    voxel: float  # the spacing of `surface`
+    voxel: float  # the spacing of `surface`, which is finer near a camera
     world: str
     stamp: int
     posed: bool  # False when the world rides on the camera, so that its z says nothing about up
     epoch: int  # counts the restarts of the map
+    view_tolerance: float  # metres
     cloud: Surface | None = None  # the whole of a cloud that came without a camera
+
+    @cached_property
+    def disagreement(self) -> float:
+        """Metres by which views from different places disagree: mostly, the error of the camera's TF."""
+        return disagreement(self.sightings.keyframes)
+
+    @property
+    def doubt(self) -> str:
+        """Why no pose found in this scene may be called sure; empty if one may."""
+        if self.disagreement <= self.view_tolerance:
+            return ""
+        return (
+            f"views disagree by {1000 * self.disagreement:.0f} mm, more than view_tolerance: "
+            "check the camera's hand-eye calibration and time_offset"
+        )
 
     def finely(self, bounds: Array, voxel: float) -> Surface:
         """The surface between the (2, 3) corners `bounds`, fused afresh at a spacing of `voxel`."""
         if self.cloud is not None:
             return self.cloud[((bounds[0] <= self.cloud.points) & (self.cloud.points <= bounds[1])).all(axis=1)]
-        surfels = Surfels(voxel, np.inf, self.sightings.device, bounds)
+        surfels = Surfels(voxel, MAX_EXTENT, self.sightings.device, bounds)
         for keyframe in self.sightings.keyframes:
             surfels.fuse(keyframe)
-        surface = surfels.surface()
+        surface, _ = surfels.surface()
         return surface[self.sightings.states(surface.points, voxel) != FREE]
 
 
 class SceneMap:
     """Not thread-safe: one thread adds to it and takes the snapshots."""
 
-    def __init__(self, voxel: float, max_range: float, device: Device) -> None:
-        self._voxel, self._max_range, self._device = voxel, max_range, device
+    def __init__(self, voxel: float, max_range: float, device: Device, view_tolerance: float = 0.005) -> None:
+        self._voxel, self._max_range, self._device, self._view_tolerance = voxel, max_range, device, view_tolerance
         self.epoch = -1
         self.reset()
 
@@ -51,46 +73,51 @@ class SceneMap:
         self._surfels = Surfels(self._voxel, self._max_range, self._device)
         self.sightings = Sightings(device=self._device)
         self._cloud: Surface | None = None
-        self._latest: Frame | None = None
+        self._latest: dict[str, Frame] = {}  # by camera
         self.epoch += 1
 
     def add(self, frame: Frame) -> None:
-        """Fuse a frame. The map restarts if time ran back, the fixed frame changed, or an unposed camera moved."""
-        last = self._latest
-        if self._cloud is not None or (last and (frame.stamp < last.stamp or frame.world != last.world)):
+        """Fuse a frame, into a fresh map if it cannot belong to this one."""
+        frame = prepared(frame)
+        if not self._continues(frame):
             self.reset()
-        keyframe = Keyframe.of(_normalised(frame))
+        waited = frame.stamp - self._latest.get(frame.camera, frame).stamp
+        keyframe = Keyframe.of(frame, min(max(waited // _NANOSECONDS_A_VOTE, 1), MAX_TRUST), self._device)
         if self._surfels.fuse(keyframe) > _CAMERA_MOVED and not frame.posed:
             self.reset()
             self._surfels.fuse(keyframe)
-        self.sightings, self._latest = self.sightings.including(keyframe), frame
+        self.sightings, self._latest[frame.camera] = self.sightings.including(keyframe), frame
+
+    def _continues(self, frame: Frame) -> bool:
+        """False if time ran back, if the fixed frame changed or jumped, or if the camera has left the map's extent."""
+        if self._cloud is not None or any(frame.world != each.world for each in self._latest.values()):
+            return False
+        origin, before = self._surfels.origin, self._latest.get(frame.camera)
+        if origin is not None and np.linalg.norm(frame.T_world_camera[:3, 3] - origin) > MAX_EXTENT:
+            return False
+        return before is None or (frame.stamp >= before.stamp and not pose_jumped(before, frame))
 
     def set_cloud(self, points: Array, colours: Array | None) -> None:
         """Replace the map by a cloud with no camera, and so with no known free space."""
-        self.reset()
         valid = np.isfinite(points).all(axis=1)
         points = np.asarray(points[valid], np.float64)
-        colours = np.full(points.shape, 170, np.uint8) if colours is None else colours[valid]
+        extent = float(np.ptp(points, axis=0).max()) if len(points) else 0.0
+        if extent > MAX_EXTENT:
+            raise InputError(f"the cloud spans {extent:.0f} m, over the limit of {MAX_EXTENT:.0f} m: is it in metres?")
+        self.reset()
+        colours = np.full(points.shape, GREY, np.uint8) if colours is None else colours[valid]
         if len(points) >= 3:
             # Thinned for speed, to a pitch that a single product's cloud is rarely finer than.
-            kept = one_per_cell(points, float(np.clip(np.ptp(points, axis=0).max() / 500, 1e-5, self._voxel / 2)))
+            kept = one_per_cell(points, float(np.clip(extent / 500, 1e-5, self._voxel / 2)))
             self._cloud = Surface(points[kept], estimate_normals(points[kept]), colours[kept], np.zeros_like(kept))
 
     def snapshot(self) -> Scene:
-        last, cloud = self._latest, self._cloud
-        surface = self._surfels.surface() if cloud is None else cloud[one_per_cell(cloud.points, self._voxel)]
-        world, stamp, posed = (last.world, last.stamp, last.posed) if last else ("world", 0, True)
-        return Scene(surface, self.sightings, self._voxel, world, stamp, posed, self.epoch, cloud)
-
-
-def _normalised(frame: Frame) -> Frame:
-    """A copy with the types that the kernels were compiled for. Callers may reuse their buffers."""
-    depth = np.array(frame.depth, np.float32, order="C")
-    depth[~((depth > 0) & (depth < np.inf))] = 0
-    return replace(
-        frame,
-        depth=depth,
-        intrinsics=np.array(frame.intrinsics, np.float64, order="C"),
-        T_world_camera=np.array(frame.T_world_camera, np.float64, order="C"),
-        colour=None if frame.colour is None else np.array(frame.colour, np.uint8, order="C"),
-    )
+        surface, ranges = self._surfels.surface()
+        if self._cloud is not None:
+            surface = self._cloud[one_per_cell(self._cloud.points, self._voxel)]
+            ranges = np.zeros(len(surface))
+        last = max(self._latest.values(), key=lambda frame: frame.stamp, default=None)
+        facts = (last.world, last.stamp, last.posed) if last else ("world", 0, True)
+        return Scene(
+            surface, ranges, self.sightings, self._voxel, *facts, self.epoch, self._view_tolerance, self._cloud
+        )

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from part_completion.geometry.kernel import Device, Kernel
+from part_completion.geometry.kernel import Device, Kernel, Resident, fetched, resident
 from part_completion.geometry.poses import inverse
 from part_completion.results import Array, Frame
 
 UNKNOWN, FREE, OCCUPIED = 0, 1, 2
 MAX_KEYFRAMES = 40
-_SAME_VIEW = 0.01  # metres moved plus radians turned
-_VOTE_LIMIT = 1  # so that two new sightings outvote any number of old ones
+MAX_TRUST = 4  # votes that must see through a well-established surface before it is given up
+NOISE_AT_0, NOISE_GROWTH = 0.001, 0.0014
+_FRAMES_A_VIEW = MAX_TRUST + 1  # enough for a camera that stands still to outvote the past
+_SAME_VIEW = 0.04  # metres moved plus radians turned
+_PROTECTED = 12  # the newest keyframes, which never give way to one from another viewpoint
 
 
 def depth_noise(depth: Array) -> Array:
     """One standard deviation, in metres, of a consumer depth camera, whose error grows with range squared."""
-    return 0.001 + 0.0014 * depth * depth
+    return NOISE_AT_0 + NOISE_GROWTH * depth * depth
 
 
 def projection(frame: Frame) -> Array:
@@ -27,50 +31,78 @@ def projection(frame: Frame) -> Array:
     return frame.intrinsics @ inverse(frame.T_world_camera)[:3]
 
 
+def views_apart(poses: Array, others: Array) -> Array:
+    """Metres moved plus radians turned between (..., 4, 4) camera poses."""
+    return np.linalg.norm((poses - others)[..., :3, 2:], axis=-2).sum(axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Keyframe:
     frame: Frame
     clear: Array  # (H, W) how far each pixel surely saw through, 0 where it tells nothing
+    votes: int  # a triggered camera's capture counts for as much as several frames of a stream
+    device: Device
 
     @classmethod
-    def of(cls, frame: Frame) -> Keyframe:
+    def of(cls, frame: Frame, votes: int = 1, device: Device = "cpu") -> Keyframe:
         # The nearest of the neighbours: outlines are ragged, and a hole is not free space.
-        nearest = cv2.erode(frame.depth, np.ones((3, 3), np.uint8))
-        return cls(frame, np.maximum(nearest - 3 * depth_noise(nearest), 0))
+        clear = cv2.erode(frame.depth, np.ones((3, 3), np.uint8))
+        cv2.scaleAdd(cv2.multiply(clear, clear), -3 * NOISE_GROWTH, clear, dst=clear)
+        clear -= 3 * NOISE_AT_0
+        cv2.threshold(clear, 0, 0, cv2.THRESH_TOZERO, dst=clear)
+        return cls(frame, clear, votes, device)
+
+    @cached_property
+    def camera(self) -> Array:
+        return projection(self.frame)
+
+    @cached_property
+    def images(self) -> tuple[Resident, Resident]:
+        """The depth and `clear`, sent to the device once for every kernel that reads them."""
+        return resident(self.device, self.frame.depth), resident(self.device, self.clear)
 
 
 @dataclass(frozen=True, eq=False)
 class Sightings:
-    """The latest frame from each of a bounded number of viewpoints, oldest first."""
+    """The latest few frames from each of a bounded number of viewpoints, oldest first."""
 
     keyframes: tuple[Keyframe, ...] = ()
     device: Device = "cpu"
+    # Where each keyframe's viewpoint was first taken. Its own pose would let a slow sweep pass for one viewpoint.
+    viewpoints: tuple[Array, ...] = ()
 
     def including(self, keyframe: Keyframe) -> Sightings:
-        """Add a keyframe. It takes the place of an earlier one from its viewpoint, or else of the most redundant."""
-        kept = [*self.keyframes, keyframe]
-        poses = np.array([each.frame.T_world_camera for each in kept])
-        apart = sum(np.linalg.norm(poses[:, None, :3, c] - poses[None, :, :3, c], axis=-1) for c in (2, 3))
-        # Only a later frame makes one redundant.
-        to_later = np.where(np.tri(len(kept), dtype=bool), np.inf, apart).min(axis=1)
-        redundant = int(np.argmin(to_later))
-        if to_later[redundant] < _SAME_VIEW or len(kept) > MAX_KEYFRAMES:
-            del kept[redundant]
-        return replace(self, keyframes=tuple(kept))
+        """Add a keyframe. When its viewpoint or the whole is full, the most redundant one goes."""
+        kept, poses = [*self.keyframes, keyframe], np.array([*self.viewpoints, keyframe.frame.T_world_camera])
+        apart = views_apart(poses[:-1], poses[-1])
+        if len(apart) and apart.min() < _SAME_VIEW:
+            poses[-1] = poses[apart.argmin()]
+        viewpoints, same = list(poses), np.flatnonzero((poses == poses[-1]).all(axis=(1, 2)))
+        if len(same) > _FRAMES_A_VIEW:
+            del kept[same[0]], viewpoints[same[0]]
+        elif len(kept) > MAX_KEYFRAMES:
+            to_later = np.where(np.tri(len(kept), dtype=bool), np.inf, views_apart(poses[:, None], poses))
+            redundant = to_later[:-_PROTECTED].min(axis=1).argmin()
+            del kept[redundant], viewpoints[redundant]
+        return replace(self, keyframes=tuple(kept), viewpoints=tuple(viewpoints))
 
     def states(self, points: Array, margin: float) -> Array:
-        """(N,) OCCUPIED within `margin` of a seen surface, FREE where seen through by more, else UNKNOWN."""
-        votes = np.zeros((len(points), 2), np.int8)
-        points = np.ascontiguousarray(points, np.float64)
+        """(N,) OCCUPIED within `margin` of a seen surface, FREE where seen through by more, else UNKNOWN.
+
+        A place that was seen occupied is UNKNOWN until enough later frames have seen through it, since shiny
+        things read too deep now and then.
+        """
+        trust = resident(self.device, np.zeros(len(points), np.int8))
+        places = resident(self.device, np.asarray(points, np.float64))
         for each in self.keyframes:
-            inputs = points, projection(each.frame), each.frame.depth, each.clear, float(margin)
-            _vote(self.device, len(points), *inputs, out=(votes,))
-        return np.where(votes[:, 1] == 0, UNKNOWN, np.where(votes[:, 0] < 0, FREE, OCCUPIED)).astype(np.uint8)
+            _vote(self.device, len(points), places, each.camera, *each.images, float(margin), each.votes, out=(trust,))
+        return np.array([FREE, UNKNOWN, UNKNOWN, OCCUPIED], np.uint8)[np.minimum(fetched(trust), 2) + 1]
 
 
 @Kernel
-def _vote(i: int, points: Array, camera: Array, depth: Array, clear: Array, margin: float, votes: Array) -> None:
-    """`votes[i]` holds the balance for a surface at the point, and whether any frame has voted."""
+def _vote(
+    i: int, points: Array, camera: Array, depth: Array, clear: Array, margin: float, votes: int, trust: Array
+) -> None:
     x, y, z = points[i, 0], points[i, 1], points[i, 2]
     w = camera[2, 0] * x + camera[2, 1] * y + camera[2, 2] * z + camera[2, 3]
     if w <= 0:
@@ -81,6 +113,6 @@ def _vote(i: int, points: Array, camera: Array, depth: Array, clear: Array, marg
         return
     measured = depth[int(v), int(u)]
     if w < clear[int(v), int(u)] - margin:
-        votes[i, 0], votes[i, 1] = max(votes[i, 0] - 1, -_VOTE_LIMIT), 1
+        trust[i] = max(trust[i] - votes, -1)
     elif measured > 0 and abs(measured - w) <= margin:
-        votes[i, 0], votes[i, 1] = min(votes[i, 0] + 1, _VOTE_LIMIT), 1
+        trust[i] = min(max(trust[i], 0) + 2 * votes, MAX_TRUST)

@@ -1,0 +1,57 @@
+"""Makes a caller's frame fit to be fused and kept."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import product
+
+import cv2
+import numpy as np
+
+from part_completion.geometry.kernel import Kernel
+from part_completion.geometry.poses import inverse, transform
+from part_completion.results import Array, Box, Frame, InputError
+from part_completion.scene.sightings import NOISE_AT_0, NOISE_GROWTH
+
+_MAX_DEPTH = 200.0  # metres: past it, a value marks a pixel with no return
+_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+
+
+def prepared(frame: Frame) -> Frame:
+    """A copy with the types that the kernels were compiled for, and no depth inside its excluded boxes.
+
+    Callers may reuse their buffers.
+    """
+    depth = np.array(frame.depth, np.float32, order="C")
+    colour = None if frame.colour is None else np.array(frame.colour, np.uint8, order="C")
+    k, pose = (np.array(matrix, np.float64, order="C") for matrix in (frame.intrinsics, frame.T_world_camera))
+    if depth.ndim != 2 or depth.size == 0 or (colour is not None and colour.shape != (*depth.shape, 3)):
+        raise InputError(f"a frame needs (H, W) depth and (H, W, 3) colour, not {depth.shape} and {np.shape(colour)}")
+    if k.shape != (3, 3) or not np.isfinite(k).all() or min(k[0, 0], k[1, 1]) <= 0:
+        raise InputError("a frame needs (3, 3) intrinsics with focal lengths above 0")
+    if pose.shape != (4, 4) or not np.isfinite(pose).all() or abs(np.linalg.det(pose[:3, :3]) - 1) > 0.01:
+        raise InputError("a frame's T_world_camera must be a (4, 4) rotation and translation")
+    cv2.patchNaNs(depth, 0)
+    cv2.threshold(depth, 0, 0, cv2.THRESH_TOZERO, dst=depth)
+    cv2.threshold(depth, _MAX_DEPTH, 0, cv2.THRESH_TOZERO_INV, dst=depth)
+    for box in frame.excluded:
+        _exclude(box, depth, k, pose)
+    return replace(frame, depth=depth, intrinsics=k, T_world_camera=pose, colour=colour, stamp=int(frame.stamp))
+
+
+def _exclude(box: Box, depth: Array, k: Array, T_world_camera: Array) -> None:
+    T_box_camera, size = inverse(box.T_world_box) @ T_world_camera, np.asarray(box.size, np.float64)
+    if transform(inverse(T_box_camera), _CORNERS * size)[:, 2].max() > 0:
+        _blank("cpu", len(depth), T_box_camera[:3, :3] @ np.linalg.inv(k), T_box_camera[:3, 3], size / 2, out=(depth,))
+
+
+@Kernel
+def _blank(v: int, rays: Array, eye: Array, half: Array, depth: Array) -> None:
+    """Clear the pixels of one row whose points lie in a box, or within their noise of it."""
+    for u in range(depth.shape[1]):
+        z, outside = depth[v, u], -1.0
+        for axis in range(3):
+            along = rays[axis, 0] * u + rays[axis, 1] * v + rays[axis, 2]
+            outside = max(outside, abs(eye[axis] + along * z) - half[axis])
+        if outside < 3 * (NOISE_AT_0 + NOISE_GROWTH * z * z):
+            depth[v, u] = 0
