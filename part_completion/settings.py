@@ -38,6 +38,7 @@ class Settings(BaseModel):
     voxel_size: float = Field(default=0.015, ge=0.002, le=0.1, description="Spacing of the room's map, in metres.")
     max_range: float = Field(default=6.0, gt=0, le=30, description="Depth beyond this many metres is not mapped.")
     max_age: float = Field(default=60.0, gt=0, description="Seconds for which a result stays while it is unseen.")
+    timeout: float = Field(default=30.0, gt=0, description="Seconds after which the `complete` service fails.")
     weights: str = Field(default="", description="Semantic network weights (safetensors). Unset, the shipped ones.")
 
     @field_validator("intrinsics")
