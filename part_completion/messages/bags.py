@@ -43,7 +43,7 @@ class BagFrames:
     def _frames(self, bag: Bag) -> Iterator[Frame]:
         stream, topics, now = self.stream, self.stream.topics, 0
         stream.receive_tf(realsense.extrinsics(bag), static=True)
-        tf = _tf_topics(bag.topics, next(iter(topics)))
+        tf = tf_topics(bag.topics, next(iter(topics)))
         for topic, time, message in bag.messages([*topics, *tf]):
             if time > now:  # all that was recorded at one time is taken together
                 yield from stream.take(now)
@@ -60,7 +60,7 @@ class BagFrames:
             yield from stream.take(now + 60 * SECOND)
 
 
-def _tf_topics(topics: dict[str, str], camera: str) -> list[str]:
+def tf_topics(topics: dict[str, str], camera: str) -> list[str]:
     """/tf and /tf_static; of a robot that has its own, those in the camera's namespace."""
     found = []
     for name in ("tf", "tf_static"):

@@ -43,7 +43,7 @@ class Lens:
             numbers = f"focal lengths {fx:g}, {fy:g} and centre {cx:g}, {cy:g}"
             raise BadFrame("calibration", f"{sizes}, with {numbers}: calibrate the camera, or set `intrinsics`")
         model = info.distortion_model
-        if rectified or not (d.any() or model in _FISHEYE):
+        if rectified or not d.any():
             return cls(fx, fy, cx, cy)
         if model not in _RADIAL + _FISHEYE or len(d) > 14 or not (np.abs(d) < 1e6).all():
             raise BadFrame("calibration", f"cannot use distortion {model!r} with {d.tolist()}: use rectified images")

@@ -30,6 +30,7 @@ class Capture:
     T_colour_depth: Array
     stamp: int
     world: str
+    sensor: str
     T_world_sensor: Array
     posed: bool
     excluded: tuple[Box, ...]
@@ -39,9 +40,8 @@ class Capture:
         view = view_of(*decode_cloud(self.depth)) if self.camera.depth_type == CLOUD else self._view(settings, warn)
         _check_plausible(view.depth)
         pose = self.T_world_sensor @ view.T_world_camera
-        return replace(
-            view, T_world_camera=pose, stamp=self.stamp, world=self.world, posed=self.posed, excluded=self.excluded
-        )
+        placed = replace(view, T_world_camera=pose, world=self.world, posed=self.posed, excluded=self.excluded)
+        return replace(placed, stamp=self.stamp, camera=self.sensor)
 
     def _view(self, settings: Settings, warn: Callable[[BadFrame], None]) -> Frame:
         depth, given = decode_depth(self.depth, settings.depth_scale), self.camera.intrinsics

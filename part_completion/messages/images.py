@@ -79,8 +79,10 @@ def _compressed_depth(message: Message) -> Array:
     encoding, _, transport = message.format.partition(";")
     if data.startswith(_JPEG):
         raise BadFrame("encoding", "depth comes as JPEG, which destroys it: use the compressedDepth transport")
-    if "compressedDepth" not in transport:
+    if data.startswith(_PNG):  # the `compressed` transport, which has no header
         return _sixteen_bits(data)
+    if transport and "compressedDepth" not in transport:
+        raise BadFrame("encoding", f"cannot read depth as {message.format!r}: use the compressedDepth transport")
     if len(data) <= _DEPTH_HEADER.size:
         raise BadFrame("malformed", f"a compressedDepth image has only {len(data)} bytes")
     payload = data[_DEPTH_HEADER.size :]

@@ -59,7 +59,6 @@ class FrameStream:
         self._infos: dict[str, Message] = {}
         self._reported: dict[str, int] = {}
         self._now = 0
-        self._stamp: int | None = None  # of the latest frame
 
     def connect(self, cameras: Sequence[Camera]) -> None:
         """Take messages from these cameras. What has come from one that stays is kept."""
@@ -148,7 +147,7 @@ class FrameStream:
             )
             self.transforms.forget_after(max((arrival.stamp + feed.latest.stamp) // 2, arrival.stamp + SECOND))
             feed.depths.clear()
-            feed.previous, self._stamp = 0, None
+            feed.previous = 0
         feed.suspect = None
         self._enqueue(feed, arrival)
 
@@ -201,10 +200,8 @@ class FrameStream:
         )
         posed = moves or len(self._feeds) > 1 or bool(np.linalg.norm(pose[:3, 3]) > _HOUSING)
         colour, T_colour_depth = self._colour(feed, arrival)
-        # Cameras overtake one another, and the map takes a falling stamp for a jump in time.
-        self._stamp = stamp = stamp if self._stamp is None else max(stamp, self._stamp)
         paired = info, colour, self._infos.get(camera.colour_info), T_colour_depth
-        return Capture(camera, arrival.message, *paired, stamp, world, pose, posed, excluded)
+        return Capture(camera, arrival.message, *paired, stamp, world, sensor, pose, posed, excluded)
 
     def _colour(self, feed: _Feed, depth: _Arrival) -> tuple[Message | None, Array]:
         nearest = min(reversed(feed.colours), key=lambda colour: abs(colour.stamp - depth.stamp), default=None)
