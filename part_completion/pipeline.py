@@ -35,6 +35,12 @@ class Pipeline:
         """Rises whenever the map restarts. A result from a snapshot of an earlier epoch is void."""
         return self._map.epoch
 
+    @property
+    def assembly(self) -> AssemblyResult | None:
+        """The assembly as tracked up to the newest frame. Quick, from any thread; `complete` does the searching."""
+        kit = self.kit
+        return None if kit is None else self._follower.current(kit, self.epoch)
+
     def add(self, frame: Frame) -> None:
         """Fuse a frame into the map."""
         with self._timed("fusion"):

@@ -25,6 +25,10 @@ class AssemblyFollower:
             self._last = key, self._search(kit, scene, layout)
         return self._last[1]
 
+    def current(self, kit: Kit, epoch: int) -> AssemblyResult:
+        last = self._last
+        return last[1] if last and last[0][:2] == (kit, epoch) else AssemblyResult(kit.name, "searching", "", 0)
+
     def contradicted(self, result: AssemblyResult, sightings: Sightings) -> bool:
         return len(result.points) > 0 and np.mean(sightings.states(result.points, 0.01) == FREE) > 0.2
 
