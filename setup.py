@@ -11,7 +11,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["py.typed", "evaluation/page.*", "weights/*.safetensors", "demo_kit/*.*", "demo_kit/parts/*"]},
+    package_data={NAME: ["py.typed", "evaluation/page.*", "weights/*.safetensors", "demo/kits/*/*.*", "demo/kits/*/parts/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

@@ -7,6 +7,9 @@ from typing import Any
 from part_completion.messages.outgoing import clouds, frames, markers
 from part_completion.messages.outgoing.builder import Builder, MessageClass
 from part_completion.results import Result
+from part_completion.topics import TOPICS
+
+__all__ = ["TOPICS", "Outgoing"]
 
 _DETECTIONS = {
     "objects": frames.objects,
@@ -14,17 +17,6 @@ _DETECTIONS = {
     "missing_parts": frames.missing_parts,
     "loose_parts": frames.loose_parts,
     "next_step": frames.next_step,
-}
-NAMESPACE = "part_completion"
-# `tf` goes on /tf and the rest under NAMESPACE. It comes first, so that a listener can look up at a message's stamp.
-TOPICS = {
-    "tf": "tf2_msgs/msg/TFMessage",
-    **dict.fromkeys(_DETECTIONS, "vision_msgs/msg/Detection3DArray"),
-    "status": "diagnostic_msgs/msg/DiagnosticStatus",
-    "completed_cloud": "sensor_msgs/msg/PointCloud2",
-    "missing_cloud": "sensor_msgs/msg/PointCloud2",
-    "markers": "visualization_msgs/msg/MarkerArray",
-    "debug_image": "sensor_msgs/msg/Image",
 }
 
 

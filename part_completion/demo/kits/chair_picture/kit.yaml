@@ -1,0 +1,4 @@
+units: m
+parts:
+  leg: {count: 4}
+  post: {count: 2}
