@@ -1,0 +1,199 @@
+"""The assembly as it stands, with the parts placed so far, and how well a further part would fit onto it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from part_completion.assembly.picture.candidates import RELIEF, Candidate, Candidates
+from part_completion.assembly.picture.scan import Scan
+from part_completion.assembly.picture.symmetries import MAX_SYMMETRIES, Nearness, Symmetry, find_symmetries
+from part_completion.geometry.clouds import cell_keys
+from part_completion.geometry.kernel import Kernel, inlined
+from part_completion.geometry.poses import transform
+from part_completion.results import Array
+from part_completion.scene.sightings import FREE
+
+GAP, OVERLAP, COINCIDENT, SIDES, ORPHANS = 0, 1, 2, 3, 9  # columns of a touch; six sides, then a column a symmetry
+REACH = 0.04  # gaps are measured up to this
+_BLOCK = 0.11
+_BINS, _BIN = 1000, 0.003
+_ORPHAN_SOURCES, _ORPHAN_WIDTH = 3000, 0.022
+
+
+@dataclass(frozen=True, eq=False)
+class Built:
+    scan: Scan
+    symmetries: list[Symmetry]
+    nearness: Nearness
+    surface: Array  # (N, 8) points, normals, the normals' outward signs, areas
+
+    @classmethod
+    def of(cls, scan: Scan) -> Built:
+        nearness = Nearness.of(scan.dense[:60_000])
+        areas = np.full(len(scan.points), scan.area / len(scan.points))
+        return cls(
+            scan,
+            find_symmetries(scan, nearness),
+            nearness,
+            np.column_stack([scan.points, scan.normals, scan.outward, areas]),
+        )
+
+    def including(self, candidate: Candidate, pose: Array) -> Built:
+        area = candidate.mesh.areas.sum()
+        count = int(np.clip(area / self.surface[0, 7], 200, len(candidate.points)))
+        local, normals = candidate.points[:count], candidate.normals[:count]
+        # Only on the sides of its box is it plain which way a face looks, whatever the file's winding.
+        depth = (local * normals).sum(axis=1)
+        outward = np.sign(depth) * (np.abs(depth) > 0.9 * np.abs(normals) @ candidate.half)
+        rows = np.column_stack(
+            [transform(pose, local), normals @ pose[:3, :3].T, outward, np.full(count, area / count)]
+        )
+        filled = transform(
+            pose, candidate.mesh.sample(int(min(15_000 * area, 30_000)) + 500, np.random.default_rng(0))[0]
+        )
+        return replace(self, nearness=self.nearness.including(filled), surface=np.vstack([self.surface, rows]))
+
+    @cached_property
+    def bounds(self) -> Array:
+        return np.quantile(self.surface[:, :3], [0.001, 0.999], axis=0)
+
+    @cached_property
+    def orphans(self) -> list[Array]:
+        """For each symmetry, the rows of `surface` that it carries into empty space, so carried."""
+        share = min(_ORPHAN_SOURCES / len(self.surface), 1)
+        sources = self.surface[np.random.default_rng(0).random(len(self.surface)) < share]
+        found = []
+        for symmetry in self.symmetries:
+            points, normals = transform(symmetry.pose, sources[:, :3]), sources[:, 3:6] @ symmetry.pose[:3, :3].T
+            rows = np.column_stack([points, normals, sources[:, 6], sources[:, 7] / share])[
+                self.nearness.at(points) == 0
+            ]
+            found.append(rows[self.scan.states(rows[:, :3], 0.008) == FREE])
+        return found
+
+    @cached_property
+    def planes(self) -> list[Array]:
+        """For each axis, (P, 2) the offsets of the faces and ends that are square to it, and their worth, up to 1."""
+        found = []
+        for axis in range(3):
+            square = self.surface[np.abs(self.surface[:, 3 + axis]) > 0.95]
+            areas = ndimage.gaussian_filter1d(
+                np.bincount(_bins(square[:, axis]), square[:, 7], _BINS).astype(float), 0.7
+            )
+            peaks = np.flatnonzero((areas == ndimage.maximum_filter1d(areas, 5)) & (areas > 0.001))
+            faces = np.column_stack([(peaks + 0.5 - _BINS / 2) * _BIN, np.minimum(np.sqrt(areas[peaks] / 0.02), 0.8)])
+            found.append(np.vstack([faces, np.column_stack([self.bounds[:, axis], [1, 1]])]))
+        return found
+
+    def flush(self, offsets: Array) -> Array:
+        """The worth of the plane at each of the (..., 3) offsets along the axes."""
+        return self._profiles[np.arange(3), _bins(offsets)]
+
+    def touch(self, candidates: Candidates, which: Array, poses: Array) -> Array:
+        """For each posed candidate, the gap, and the areas of the surface that are in it, on it, and against its sides."""
+        touches = np.zeros((len(which), ORPHANS + MAX_SYMMETRIES))
+        tolerance = max(0.006, 0.002 / self.scan.size * self.scan.filmed)
+        inputs = (
+            which,
+            poses.astype(np.float32),
+            candidates.halves.astype(np.float32),
+            candidates.reliefs,
+            *self._blocks,
+            tolerance,
+        )
+        _touch(self.scan.sightings.device, len(which), *inputs, out=(touches,))
+        return touches
+
+    @cached_property
+    def _profiles(self) -> Array:
+        offsets = (np.arange(_BINS) + 0.5 - _BINS / 2) * _BIN
+        return np.array(
+            [(p[:, 1] * np.maximum(1 - np.abs(offsets[:, None] - p[:, 0]) / 0.012, 0)).max(axis=1) for p in self.planes]
+        )
+
+    @cached_property
+    def _blocks(self) -> tuple[Array, Array, Array]:
+        """The surface and the orphans, sorted into small blocks: the rows, each block's start, and its box."""
+        sets = [self.surface, *self.orphans]
+        rows = np.vstack(sets)
+        kinds = np.repeat(np.arange(len(sets)), [len(each) for each in sets])
+        rows = np.column_stack([rows[:, :3], rows[:, 3:6] * rows[:, 6:7], rows[:, 7], kinds])
+        keys = cell_keys(rows[:, :3], _BLOCK)
+        rows = rows[keys.argsort()].astype(np.float32)
+        starts = np.unique(np.sort(keys), return_index=True)[1]
+        low, high = np.minimum.reduceat(rows[:, :3], starts), np.maximum.reduceat(rows[:, :3], starts)
+        return rows, np.append(starts, len(rows)), np.hstack([low + high, high - low]) / 2
+
+
+def _bins(offsets: Array) -> Array:
+    return np.clip(offsets / _BIN + _BINS / 2, 0, _BINS - 1).astype(int)
+
+
+@inlined
+def _along(relief: Array, depth: float, v: float, u: float) -> tuple[float, int]:
+    """The signed distance to the part along one axis, and whether its nearer side is the high one."""
+    if abs(v) >= 1 or abs(u) >= 1:
+        return 9.0, 0
+    row, column = int((v + 1) * 0.4999 * RELIEF), int((u + 1) * 0.4999 * RELIEF)
+    before, after = relief[row, column, 0] - depth, depth - relief[row, column, 1]
+    return max(before, after), int(after > before)
+
+
+@Kernel
+def _touch(
+    i: int,
+    which: Array,
+    poses: Array,
+    halves: Array,
+    reliefs: Array,
+    rows: Array,
+    starts: Array,
+    boxes: Array,
+    tolerance: float,
+    touches: Array,
+) -> None:
+    t, relief, gap = poses[i], reliefs[which[i]], REACH
+    hx, hy, hz = halves[which[i], 0], halves[which[i], 1], halves[which[i], 2]
+    ex = abs(t[0, 0]) * hx + abs(t[0, 1]) * hy + abs(t[0, 2]) * hz
+    ey = abs(t[1, 0]) * hx + abs(t[1, 1]) * hy + abs(t[1, 2]) * hz
+    ez = abs(t[2, 0]) * hx + abs(t[2, 1]) * hy + abs(t[2, 2]) * hz
+    for b in range(boxes.shape[0]):
+        margin = max(gap, _ORPHAN_WIDTH)
+        apart = max(abs(boxes[b, 0] - t[0, 3]) - boxes[b, 3] - ex, abs(boxes[b, 1] - t[1, 3]) - boxes[b, 4] - ey)
+        if max(apart, abs(boxes[b, 2] - t[2, 3]) - boxes[b, 5] - ez) > margin:
+            continue
+        for j in range(starts[b], starts[b + 1]):
+            px, py, pz = rows[j, 0] - t[0, 3], rows[j, 1] - t[1, 3], rows[j, 2] - t[2, 3]
+            x = t[0, 0] * px + t[1, 0] * py + t[2, 0] * pz
+            y = t[0, 1] * px + t[1, 1] * py + t[2, 1] * pz
+            z = t[0, 2] * px + t[1, 2] * py + t[2, 2] * pz
+            boxed = max(abs(x) - hx, abs(y) - hy, abs(z) - hz)
+            if boxed > margin:
+                continue
+            dx, high_x = _along(relief[0], x, y / hy, z / hz)
+            dy, high_y = _along(relief[1], y, z / hz, x / hx)
+            dz, high_z = _along(relief[2], z, x / hx, y / hy)
+            distance = max(dx, dy, dz)
+            if distance > 0:
+                distance = min(dx if dx > 0 else 9.0, dy if dy > 0 else 9.0, dz if dz > 0 else 9.0)
+            area = rows[j, 6]
+            if rows[j, 7] > 0:
+                touches[i, ORPHANS - 1 + int(rows[j, 7])] += area * max(1 - abs(distance) / _ORPHAN_WIDTH, 0.0)
+                continue
+            gap = min(gap, max(distance, 0.0))
+            if distance > 2 * tolerance:
+                continue
+            axis, high = (0, high_x) if distance == dx else (1, high_y) if distance == dy else (2, high_z)
+            agreement = (t[0, axis] * rows[j, 3] + t[1, axis] * rows[j, 4] + t[2, axis] * rows[j, 5]) * (2 * high - 1)
+            on = max(min(2 - abs(distance) / tolerance, 1.0), 0.0)
+            # Faces in contact look at each other. One that looks the same way as the part's is of an overlapping solid.
+            inside = min(max(-distance / tolerance - 0.5, 0.0), 1.0)
+            touches[i, OVERLAP] += area * (max(on, inside) if agreement > 0.7 else inside)
+            touches[i, COINCIDENT] += area * on
+            if agreement < -0.5 or agreement == 0:
+                touches[i, SIDES + 2 * axis + high] += area * max(1 - abs(distance) / (2 * tolerance), 0.0)
+    touches[i, GAP] = gap

@@ -1,0 +1,125 @@
+"""The differential map: what the picture shows that the assembly, drawn from the same view, does not explain."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from part_completion.assembly.picture.built import Built
+from part_completion.assembly.picture.candidates import Candidates
+from part_completion.assembly.picture.light import Light
+from part_completion.assembly.picture.reference import SIDE, Reference
+from part_completion.assembly.picture.rendering import COST, DARKEST, LIGHTEST, draw, pick_covered, splat
+from part_completion.assembly.picture.views import View
+from part_completion.geometry.kernel import Device
+from part_completion.geometry.poses import transform
+from part_completion.results import Array
+from part_completion.scene.sightings import UNKNOWN
+
+_3X3 = np.ones((3, 3), np.uint8)
+_UNSEEN = 0.3  # how much a pixel still counts when something that the camera could not see may explain it
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """All that may be drawn of the assembly."""
+
+    points: Array  # (N, 3) float32, in random order: what was seen, and its mirror image where nothing could be
+    normals: Array  # facing out, if it was filmed
+    unseen: Array  # (M, 3) float32: space within its bounds that the camera did not see
+    two_sided: bool
+
+    @classmethod
+    def of(cls, built: Built) -> Known:
+        scan = built.scan
+        points, normals = scan.dense, scan.dense_normals
+        if not scan.filmed:
+            return cls(points, normals, points[:0], True)
+        for symmetry in built.symmetries[:2]:
+            if symmetry.share > 0.8 and symmetry.mirror != 2:
+                images = transform(symmetry.pose, scan.dense).astype(np.float32)
+                added = (scan.states(images, 0.008) == UNKNOWN) & (images[:, 2] > scan.floor)
+                points = np.vstack([points, images[added]])
+                normals = np.vstack([normals, scan.dense_normals[added] @ symmetry.pose[:3, :3].T.astype(np.float32)])
+        order = np.random.default_rng(0).permutation(len(points))
+        grid = np.stack(np.meshgrid(*(np.arange(low, high, 0.02) for low, high in built.bounds.T)), -1).reshape(-1, 3)
+        return cls(points[order], normals[order], grid[scan.states(grid, 0.004) == UNKNOWN].astype(np.float32), False)
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    nearness: Array  # (SIDE, SIDE) 1 / z, 0 where it is empty
+    normals: Array  # (SIDE, SIDE, 3) facing the camera
+    behind: Array  # (SIDE, SIDE) where it shows the back of a filmed surface: the true one there was not seen
+    parts: Array  # (SIDE, SIDE) the index of the placed part that shows, or -1
+    veiled: Array  # (SIDE, SIDE) where unseen space lies in front
+
+    @classmethod
+    def of(
+        cls, known: Known, view: View, candidates: Candidates, which: Sequence[int], poses: Array, device: Device
+    ) -> Drawing:
+        shown = splat(known.points, view.camera[None], SIDE, device)[0]
+        points, normals = known.points[shown], known.normals[shown]
+        nearness = np.where(shown >= 0, 1 / (points @ view.camera[2, :3] + view.camera[2, 3]), 0)
+        rays = view.rays(np.dstack(np.indices((SIDE, SIDE))[::-1]))
+        behind = ((normals * rays).sum(axis=2) > 0) & (shown >= 0) & (not known.two_sided)
+        parts = np.full((SIDE, SIDE), -1)
+        drawn = draw(candidates.triangles, candidates.spans[list(which)], view.camera @ poses, SIDE, device)
+        for index, (near, face) in enumerate(zip(*drawn, strict=True)):
+            front = near > nearness
+            nearness[front], parts[front], behind[front] = near[front], index, False
+            normals[front] = candidates.normals[face[front]] @ poses[index, :3, :3].T
+        normals *= np.where((normals * rays).sum(axis=2, keepdims=True) > 0, -1, 1)
+        veiled = np.zeros((SIDE, SIDE), bool)
+        if len(known.unseen):
+            unseen = splat(known.unseen, view.camera[None], SIDE, device)[0]
+            veil = np.where(unseen >= 0, 1 / view.project(known.unseen[unseen])[1], 0)
+            veiled = cv2.dilate(veil, np.ones((4, 4), np.uint8)) > nearness * (1 + 0.03 * nearness)
+        return cls(nearness, normals, behind, parts, veiled)
+
+    def light(self, reference: Reference, view: View) -> Light:
+        """Fitted on the flat middles of faces, where a small error in the view does not change the shade."""
+        covered = (self.nearness > 0) & reference.mask
+        even = reference.layers[..., LIGHTEST] < 1.1 * reference.layers[..., DARKEST]
+        best = covered & even & ~self.behind & ~self.veiled
+        picks = pick_covered((best if best.sum() > 0.1 * covered.sum() else covered)[None], 400)[0][0]
+        return Light.fit(self.normals.reshape(-1, 3)[picks], reference.grey.ravel()[picks], view.rotation)
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    layers: Array  # (SIDE, SIDE, 5), as `rendering` names them
+    overhang: float  # pixels of the assembly that lie outside the picture's outline
+    light: Light
+    tolerance: float  # the relative error in a shade from which it counts as another
+
+    @classmethod
+    def of(cls, reference: Reference, drawing: Drawing, light: Light, tolerance: float) -> Difference:
+        covered = drawing.nearness > 0
+        shades = np.pad(
+            np.where(covered, light.shade(drawing.normals.reshape(-1, 3)).reshape(SIDE, SIDE), 1e-3),
+            1,
+            constant_values=1e-3,
+        )
+        darkest, lightest = reference.layers[..., DARKEST], reference.layers[..., LIGHTEST]
+        # Points fall short of edges, and normals are unsure there: any neighbour may explain a pixel.
+        around = np.array([shades[r : r + SIDE, c : c + SIDE] for r, c in np.ndindex(3, 3)], np.float32)
+        error = (np.maximum(darkest - around, around - lightest) / around).min(axis=0) / tolerance
+        cost = np.clip(error - 0.5, 0, 1) * (reference.outside < -0.3)
+        cost *= np.where(drawing.veiled | (cv2.dilate(drawing.behind.astype(np.uint8), _3X3) > 0), _UNSEEN, 1)
+        # What touches a surface must lie in front of it by more than its noise to hide it.
+        nearness = cv2.dilate(drawing.nearness, _3X3) * ~covered * (cost < 0.5) + drawing.nearness
+        layers = np.dstack([reference.layers, nearness * (1 + 0.002 * nearness), cost]).astype(np.float32)
+        return cls(layers, float(np.clip(reference.outside[covered] - 1, 0, 1).sum()), light, tolerance)
+
+    @property
+    def cost(self) -> Array:
+        return self.layers[..., COST]
+
+    @cached_property
+    def residual(self) -> float:
+        return float(self.cost.sum()) + 2 * self.overhang

@@ -1,0 +1,172 @@
+"""Scores a posed candidate: by what it explains of the picture, and by how it fits onto what is built.
+
+Scores are in natural logs of the picture's residual: 0.7 is worth as much as halving what is unexplained.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from part_completion.assembly.picture import rendering
+from part_completion.assembly.picture.built import COINCIDENT, GAP, ORPHANS, OVERLAP, REACH, SIDES, Built
+from part_completion.assembly.picture.candidates import Candidates
+from part_completion.assembly.picture.difference import Difference
+from part_completion.assembly.picture.reference import SIDE, Reference
+from part_completion.assembly.picture.rendering import GAINED, SHOWN, WRONG
+from part_completion.assembly.picture.views import View
+from part_completion.results import Array
+
+WEIGHTS = {
+    "gap": -0.6,
+    "overlap": -3.0,
+    "twin": -3.0,
+    "sides": 0.12,
+    "held": 0.15,
+    "seated": 0.15,
+    "flush": 0.1,
+    "centred": 0.25,
+    "mirrored": 1.3,
+    "square": 0.25,
+    "protruding": -0.2,
+    "sunk": -1.0,
+}
+_WRONG_SHARE = -1.5
+_SPRITE_SIDE, _SPRITE_POINTS = 80, 96
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    reference: Reference
+    candidates: Candidates
+    built: Built
+    view: View
+    difference: Difference
+
+    @cached_property
+    def floor(self) -> float:
+        """The residual, in pixels, below which a difference is as likely noise."""
+        return 10 + 0.004 * np.count_nonzero(self.reference.mask)
+
+    @cached_property
+    def trust(self) -> Array:
+        """In each symmetry, from 0 to 1. The picture refutes one that calls for something outside its outline."""
+        trust = []
+        for symmetry, orphans in zip(self.built.symmetries, self.built.orphans, strict=True):
+            column, row = self.view.project(orphans[:, :3])[0].round().clip(0, SIDE - 1).astype(int).T
+            refuted = np.count_nonzero(self.reference.outside[row, column] > 2.5) / (len(orphans) + 20)
+            trust.append(
+                np.clip(2.5 * symmetry.share - 1, 0, 1) * np.exp(-8 * refuted) * (0.5 if symmetry.mirror == 2 else 1)
+            )
+        return np.array(trust)
+
+    def sprites(self, which: Array, poses: Array) -> Array:
+        """(B, M, 7) points spread over what shows of each posed candidate, as `rendering.estimate` takes them."""
+        cameras = self.view.camera @ poses
+        corners = (self.candidates.halves[which, None] * (np.indices((2, 2, 2)).reshape(3, 8).T * 2 - 1)) @ cameras[
+            ..., :3
+        ].swapaxes(1, 2)
+        corners += cameras[:, None, :, 3]
+        corners = corners[..., :2] / np.maximum(corners[..., 2:], 0.05)
+        low, zoom = corners.min(axis=1), (_SPRITE_SIDE - 1) / np.maximum(np.ptp(corners, axis=1), 2)
+        cameras[:, :2] = zoom[..., None] * (cameras[:, :2] - low[..., None] * cameras[:, 2:])
+        near, face = rendering.draw(
+            self.candidates.triangles, self.candidates.spans[which], cameras, _SPRITE_SIDE, self._device
+        )
+        picks, each = rendering.pick_covered(near > 0, _SPRITE_POINTS)
+        near, face = (np.take_along_axis(image.reshape(len(which), -1), picks, axis=1) for image in (near, face))
+        depth, back = 1 / np.maximum(near, 1e-3), np.linalg.inv(cameras[..., :3]).swapaxes(1, 2)
+        rays = np.stack([picks % _SPRITE_SIDE, picks // _SPRITE_SIDE, np.ones_like(picks)], axis=-1) @ back
+        points, normals = rays * depth[..., None] - cameras[:, None, :, 3] @ back, self.candidates.normals[face]
+        normals *= -np.sign((normals * rays).sum(axis=2, keepdims=True))
+        return np.dstack([points, normals, (each / zoom.prod(axis=1))[:, None] * depth**2 * (near > 0)]).astype(
+            np.float32
+        )
+
+    def estimate(self, sprites: Array, which: Array, poses: Array) -> Array:
+        """The picture's score, roughly, of the sprites numbered `which`."""
+        effects = np.zeros((len(which), 3))
+        cameras, lights = (self.view.camera @ poses).astype(np.float32), self._lights(poses).astype(np.float32)
+        inputs = sprites, which, cameras, lights, self.difference.layers, self.difference.tolerance
+        rendering.estimate(self._device, len(which), *inputs, out=(effects,))
+        return self.pictured(effects, 0.08)
+
+    def effects(self, which: Array, poses: Array) -> Array:
+        """(B, 3) what each posed candidate does to the differential map, pixel by pixel."""
+        lanes = min(len(which), 256 if self._device == "cuda" else 4)
+        out = (
+            np.zeros((lanes, SIDE, SIDE), np.float32),
+            np.empty((lanes, SIDE, SIDE), np.int32),
+            np.zeros((len(which), 3)),
+        )
+        eyes = ((self.view.eye - poses[:, :3, 3])[:, None] @ poses[:, :3, :3])[:, 0]
+        shapes = self.candidates.triangles, self.candidates.normals, self.candidates.spans[which]
+        seen = self.view.camera @ poses, eyes, self._lights(poses), self.difference.layers, self.difference.tolerance
+        rendering.compare(self._device, lanes, *shapes, *seen, out=out)
+        return out[2]
+
+    def pictured(self, effects: Array, roughness: float = 0.0) -> Array:
+        before = self.difference.residual
+        after = np.maximum(before - effects[:, GAINED], 0) + effects[:, WRONG] + roughness * effects[:, GAINED]
+        wrong = effects[:, WRONG] / (effects[:, SHOWN] + self.floor)
+        return np.log((before + self.floor) / (after + self.floor)) + _WRONG_SHARE * wrong
+
+    def fitted(self, which: Array, poses: Array) -> Array:
+        features = self.features(which, poses)
+        return sum(weight * features[name] for name, weight in WEIGHTS.items())
+
+    def features(self, which: Array, poses: Array) -> dict[str, Array]:
+        built, filmed = self.built, self.built.scan.filmed
+        touches = built.touch(self.candidates, which, poses)
+        halves, areas = self.candidates.halves[which], self.candidates.areas[which]
+        centres, leaning = poses[:, :3, 3], np.abs(poses[:, :3, :3])
+        reach = (leaning @ halves[..., None])[..., 0]
+        low, high = centres - reach, centres + reach
+        square = np.exp((leaning.max(axis=2) - 1) / 0.0008)  # by axis; a third at 2.3 degrees
+
+        side_areas = np.repeat(4 * halves.prod(axis=1, keepdims=True) / halves, 2, axis=1)
+        against = touches[:, SIDES:ORPHANS]
+        sides = 1 - np.exp(-against / np.clip(0.3 * side_areas, 0.0003, 0.002))
+        centred, mirrored = np.zeros(len(which)), np.zeros(len(which))
+        for index, (symmetry, trust) in enumerate(zip(built.symmetries, self.trust, strict=True)):
+            moved = np.linalg.norm(centres @ symmetry.pose[:3, :3].T + symmetry.pose[:3, 3] - centres, axis=1)
+            if symmetry.mirror != 2:
+                centred += (
+                    trust
+                    * np.maximum(1 - moved / 0.05, 0)
+                    * square[:, 2 if symmetry.mirror is None else symmetry.mirror]
+                )
+            adopted = touches[:, ORPHANS + index]
+            own, whole = (
+                np.minimum(adopted / areas * (1 + filmed), 1),
+                adopted / (built.orphans[index][:, 7].sum() + 0.01),
+            )
+            mirrored = np.maximum(mirrored, trust * (0.6 * own + 0.6 * np.sqrt(own * whole)))
+        return {
+            # A camera seldom sees the face on which a part sits.
+            "gap": np.clip((touches[:, GAP] - 0.02 * filmed) / REACH, 0, 1),
+            "overlap": np.sqrt(touches[:, OVERLAP] / areas * (1 + filmed) + 0.02) - np.sqrt(0.02),
+            "twin": np.clip(touches[:, COINCIDENT] / areas - (0.3 if filmed else 0.55), 0, 0.5),
+            "sides": sides.sum(axis=1),
+            "held": (sides[:, ::2] * sides[:, 1::2]).sum(axis=1),
+            "seated": np.minimum(against / (side_areas + 0.001), 1).max(axis=1),
+            "flush": ((built.flush(low) + built.flush(high)) * np.sqrt(square)).sum(axis=1),
+            "centred": np.minimum(centred, 1.5),
+            "mirrored": mirrored,
+            "square": square.max(axis=1) * 0.6 + square.min(axis=1) * 0.4,
+            "protruding": np.clip(np.hstack([built.bounds[0] - low, high - built.bounds[1]]) / 0.06 - 0.1, 0, 1).sum(
+                axis=1
+            )
+            ** 0.7,
+            "sunk": np.clip((built.scan.floor - low[:, 2]) / 0.05 - 0.3, 0, 2),
+        }
+
+    @property
+    def _device(self) -> rendering.Device:
+        return self.built.scan.sightings.device
+
+    def _lights(self, poses: Array) -> Array:
+        light = self.difference.light.numbers
+        return np.column_stack([light[:3] @ poses[:, :3, :3], np.full(len(poses), light[3])])

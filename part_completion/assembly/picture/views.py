@@ -1,0 +1,217 @@
+"""Finds the camera that took the picture, from the part of the product that is built.
+
+A view is seven numbers: yaw, pitch and roll; the log of the pixels to a unit of length at the origin; one over the
+distance; and where the origin lies on the canvas. So the lens can change while the product stays put.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from part_completion.assembly.picture.climb import climb
+from part_completion.assembly.picture.reference import SIDE, Reference
+from part_completion.assembly.picture.rendering import pick_covered, splat
+from part_completion.geometry.kernel import Device, Kernel
+from part_completion.geometry.poses import unit
+from part_completion.results import Array
+
+YAW, PITCH, ROLL, SCALE, PERSPECTIVE, U, V = range(7)
+# What the picture may call up, as turns from the scan's frame: its z, its -z, then its four sides.
+ATTITUDES = Rotation.from_rotvec(
+    np.pi / 2 * np.array([[0, 0, 0], [2, 0, 0], [1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]])
+).as_matrix()
+_PIXEL = np.array([0.015, 0.015, 0.006, 0.012, 0.04, 1, 1])  # steps that each move the outline by about a pixel
+_OUTLINE_WORTH = 3.0  # pixels of area, for each pixel of outline that lies on the picture's
+_NORMAL_CLASSES = unit(np.array([n for n in product((-1, 0, 1), repeat=3) if n > (0, 0, 0)], np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    attitude: int
+    numbers: Array  # (7,)
+    centre: Array  # (2,) the lens's axis on the canvas
+    score: float = 0.0  # about the share of the picture that it accounts for
+
+    @cached_property
+    def camera(self) -> Array:
+        return _cameras(np.array(self.attitude), self.numbers, self.centre)
+
+    @cached_property
+    def rotation(self) -> Array:
+        """(3, 3) to the camera's axes."""
+        return _rotations(np.array(self.attitude), self.numbers)
+
+    @cached_property
+    def eye(self) -> Array:
+        return -np.linalg.solve(self.camera[:, :3], self.camera[:, 3])
+
+    def project(self, points: Array) -> tuple[Array, Array]:
+        """(N, 2) pixels and (N,) depths."""
+        scaled = points @ self.camera[:, :3].T + self.camera[:, 3]
+        return scaled[..., :2] / scaled[..., 2:], scaled[..., 2]
+
+    def rays(self, pixels: Array) -> Array:
+        """(..., 3) directions of unit depth."""
+        back = np.linalg.inv(self.camera[:, :3])
+        return pixels @ back[:, :2].T + back[:, 2]
+
+
+@dataclass(frozen=True, eq=False)
+class ViewFitter:
+    reference: Reference
+    points: Array  # (N, 3) float32; any first few thousand are spread over the whole
+    normals: Array  # (N, 3) float32, of either sign
+    device: Device
+
+    def search(self, attitudes: tuple[int, ...], keep: int, hints: Array | None = None) -> list[View]:
+        """The best distinct views, from starts all round the product and from the (H, 2) yaws and pitches hinted."""
+        angles = np.array(list(product(np.radians(np.arange(0, 360, 15)), np.radians([8, 22, 38, 58]))))
+        angles = np.vstack([angles, np.empty((0, 2)) if hints is None else hints])
+        numbers = np.zeros((len(attitudes) * len(angles), 7))
+        numbers[:, :2], numbers[:, PERSPECTIVE] = np.tile(angles, (len(attitudes), 1)), 0.35
+        which = np.repeat(attitudes, len(angles))
+        numbers = self._framed(which, numbers)
+        for side, samples, reach, rounds, left in (
+            (40, 96, 5, 5, 64),
+            (52, 192, 3.5, 12, 24),
+            (84, 384, 2, 16, 2 * keep),
+        ):
+            numbers, scores = self._climb(which, numbers, side, samples, reach, rounds)
+            best = _distinct(which, numbers, scores)[:left]
+            which, numbers = which[best], numbers[best]
+        views = self.refine([View(a, n, self.reference.centre) for a, n in zip(which, numbers, strict=True)])
+        numbers, scores = np.array([view.numbers for view in views]), np.array([view.score for view in views])
+        return [views[i] for i in _distinct(which, numbers, scores)[:keep]]
+
+    def refine(self, views: list[View]) -> list[View]:
+        which, numbers = np.array([view.attitude for view in views]), np.array([view.numbers for view in views])
+        numbers, scores = self._climb(which, numbers, SIDE, 1200, 1.2, 24)
+        return [View(a, n, self.reference.centre, s) for a, n, s in zip(which, numbers, scores, strict=True)]
+
+    def _framed(self, which: Array, numbers: Array) -> Array:
+        """Scale and shift each view. What is built lies inside the picture's box, and mostly touches some sides."""
+        numbers[:, SCALE], numbers[:, U:] = 0, self.reference.centre
+        cameras = _cameras(which, numbers, self.reference.centre)
+        scaled = cameras[:, :, :3] @ self.points[:400].T + cameras[:, :, 3:]
+        offsets = scaled[:, :2] / scaled[:, 2:] - self.reference.centre[:, None]
+        low, high = offsets.min(axis=2)[:, None], offsets.max(axis=2)[:, None]
+        covered = np.argwhere(self.reference.mask)[:, ::-1]
+        first, last = covered.min(axis=0) + 1, covered.max(axis=0) - 1
+        choices = np.array(list(product((1, 0.88, 0.75, 0.6), (0, 0.5, 1), (0, 0.5, 1))))
+        scale = ((last - first) / np.maximum(high - low, 1e-3)).min(axis=2, keepdims=True) * choices[:, :1]
+        tries = np.repeat(numbers[:, None], len(choices), axis=1)
+        tries[..., SCALE] = np.log(scale[..., 0])
+        tries[..., U:] = (1 - choices[:, 1:]) * (first - scale * low) + choices[:, 1:] * (last - scale * high)
+        scores = self._score(which, tries, self._samples(which, tries[:, 4], 40, 96), 5)
+        return tries[np.arange(len(tries)), scores.argmax(axis=1)]
+
+    def _climb(
+        self, which: Array, numbers: Array, side: int, count: int, reach: float, rounds: int
+    ) -> tuple[Array, Array]:
+        samples = self._samples(which, numbers, side, count)
+        return climb(lambda tries: self._score(which, tries, samples, reach), numbers, 1.2 * reach * _PIXEL, rounds)
+
+    def _samples(self, which: Array, numbers: Array, side: int, count: int) -> Array:
+        """(B, M, 9): points that show in each view, their normals, area, outline, and how each pairs with the last."""
+        cameras = _cameras(which, numbers, self.reference.centre)
+        cameras[:, :2] *= side / SIDE
+        shown = splat(self.points[: 4 * side * side], cameras, side, self.device)
+        covered = shown >= 0
+        padded = np.pad(covered, ((0, 0), (1, 1), (1, 1)))
+        outline = covered & ~(padded[:, 2:, 1:-1] & padded[:, :-2, 1:-1] & padded[:, 1:-1, 2:] & padded[:, 1:-1, :-2])
+        rng, shown = np.random.default_rng(0), shown.reshape(len(shown), -1)
+        picks, each = pick_covered(covered, count)
+        area = np.take_along_axis(shown, picks, axis=1)[:, rng.permutation(count)]
+        classes = np.abs(self.normals[area] @ _NORMAL_CLASSES.T).argmax(axis=2)
+        # In twos of like normal, the twos at random: neighbours then test both like and unlike faces.
+        area = np.take_along_axis(area, classes.argsort(axis=1, kind="stable"), axis=1).reshape(len(area), -1, 2)
+        area = area[:, rng.permutation(count // 2)].reshape(len(area), -1)
+        picks, length = pick_covered(outline, count // 3)
+        chosen = np.hstack([area, np.take_along_axis(shown, picks, axis=1)])
+
+        samples = np.zeros((*chosen.shape, 9), np.float32)
+        samples[..., :3], samples[..., 3:6] = self.points[chosen], self.normals[chosen]
+        normals, scale = samples[:, :count, 3:6], np.exp(numbers[:, SCALE, None]) * side / SIDE
+        slant = np.abs(normals @ cameras[:, 2, :3, None])[..., 0] + 0.25
+        # The rim of a coarse drawing is only half covered.
+        each = np.maximum(each - 0.4 * length / 3, 0.3 * each)
+        samples[:, :count, 6] = each[:, None] / scale**2 / slant
+        samples[:, count:, 7] = _OUTLINE_WORTH * length[:, None] / scale
+        like = np.abs((normals[:, 1:] * normals[:, :-1]).sum(axis=2))
+        samples[:, 1:count, 8] = np.where(like > 0.9, 1, -1) * np.where(np.arange(1, count) % 2, like > 0.9, like < 0.5)
+        return samples
+
+    def _score(self, which: Array, tries: Array, samples: Array, reach: float) -> Array:
+        cameras = _cameras(which[:, None], tries, self.reference.centre).reshape(-1, 3, 4).astype(np.float32)
+        scores = np.zeros(len(cameras))
+        inputs = samples, cameras, np.exp(tries[..., SCALE]).ravel(), self.reference.outside, self.reference.grey
+        _agreement(self.device, len(cameras), *inputs, float(reach), out=(scores,))
+        odd = (tries[..., ROLL] / 0.25) ** 2 + (np.maximum(-tries[..., PITCH], 0) / 0.4) ** 2
+        odd += (np.abs(tries[..., PERSPECTIVE] - 0.4).clip(0.35, None) - 0.35) ** 2 * 10
+        return scores.reshape(tries.shape[:2]) / np.count_nonzero(self.reference.mask) - odd
+
+
+def _rotations(which: Array, numbers: Array) -> Array:
+    (cy, cp, cr), (sy, sp, sr) = (np.moveaxis(turn(numbers[..., :3]), -1, 0) for turn in (np.cos, np.sin))
+    right, down = np.stack([-sy, cy, 0 * cy], -1), np.stack([cy * sp, sy * sp, -cp], -1)
+    cr, sr = cr[..., None], sr[..., None]
+    rows = cr * right + sr * down, cr * down - sr * right, -np.stack([cy * cp, sy * cp, sp], -1)
+    return np.stack(rows, axis=-2) @ ATTITUDES[which]
+
+
+def _cameras(which: Array, numbers: Array, centre: Array) -> Array:
+    distance = 1 / np.maximum(numbers[..., PERSPECTIVE], 0.02)
+    cameras = np.empty((*numbers.shape[:-1], 3, 4))
+    cameras[..., :3] = _rotations(which, numbers)
+    cameras[..., :2, :3] *= (np.exp(numbers[..., SCALE]) * distance)[..., None, None]
+    cameras[..., :2, :3] += centre[:, None] * cameras[..., 2:, :3]
+    cameras[..., :2, 3], cameras[..., 2, 3] = numbers[..., U:] * distance[..., None], distance
+    return cameras
+
+
+def _distinct(which: Array, numbers: Array, scores: Array) -> list[int]:
+    """Best first, without those that a better one all but repeats."""
+    rotations = _rotations(which, numbers).reshape(-1, 9)
+    same = rotations @ rotations.T > 1 + 2 * np.cos(0.12)
+    same &= (np.abs(numbers[:, None] - numbers)[..., [SCALE, U, V]] < [0.1, 10, 10]).all(axis=2)
+    kept: list[int] = []
+    for index in np.argsort(-scores):
+        if not same[index, kept].any():
+            kept.append(index)
+    return kept
+
+
+@Kernel
+def _agreement(
+    i: int, samples: Array, cameras: Array, scales: Array, outside: Array, grey: Array, reach: float, scores: Array
+) -> None:
+    """Area inside the outline, in which like normals have like shades and unlike ones do not. It needs no light."""
+    mine, c, limit = samples[i * samples.shape[0] // cameras.shape[0]], cameras[i], outside.shape[0] - 1.001
+    total, last_shade, last_inside = 0.0, 1.0, 0.0
+    for j in range(mine.shape[0]):
+        x, y, z = mine[j, 0], mine[j, 1], mine[j, 2]
+        nearness = 1 / max(c[2, 0] * x + c[2, 1] * y + c[2, 2] * z + c[2, 3], 0.1)
+        u = min(max((c[0, 0] * x + c[0, 1] * y + c[0, 2] * z + c[0, 3]) * nearness, 0.0), limit)
+        v = min(max((c[1, 0] * x + c[1, 1] * y + c[1, 2] * z + c[1, 3]) * nearness, 0.0), limit)
+        row, column = int(v), int(u)
+        du, dv = u - column, v - row
+        out = (outside[row, column] * (1 - du) + outside[row, column + 1] * du) * (1 - dv)
+        out += (outside[row + 1, column] * (1 - du) + outside[row + 1, column + 1] * du) * dv
+        beyond = min(max(out / reach, 0.0), 1.0)
+        if mine[j, 7] > 0:
+            total += mine[j, 7] * scales[i] * (max(1 - abs(out / reach + 0.4) / 1.5, 0.0) - beyond)
+            continue
+        shade = grey[int(v + 0.5), int(u + 0.5)]
+        change = (shade - last_shade) / (0.05 * (shade + last_shade))
+        alike = min(1 - beyond, last_inside) / (1 + change * change)
+        slant = math.fabs(c[2, 0] * mine[j, 3] + c[2, 1] * mine[j, 4] + c[2, 2] * mine[j, 5]) + 0.25
+        worth = 0.4 - 2.4 * beyond + mine[j, 8] * alike * (1.2 if mine[j, 8] > 0 else 1.5)
+        total += mine[j, 6] * scales[i] * scales[i] * slant * worth
+        last_shade, last_inside = shade, 1 - beyond
+    scores[i] = total
