@@ -25,7 +25,7 @@ class Pipeline:
         self.device = choose_device(settings.device)
         self.kit = kit  # may be replaced at any time, from any thread
         self.seconds: dict[str, float] = {}  # what each stage last took
-        self._map = SceneMap(settings.voxel_size, settings.max_range, self.device)
+        self._map = SceneMap(settings.voxel_size, settings.max_range, self.device, settings.view_tolerance)
         self._tracks = Tracks(settings.max_age)
         self._completer = PartCompleter(settings.weights, self.device)
         self._follower = AssemblyFollower(settings, self.device)

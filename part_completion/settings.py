@@ -37,6 +37,9 @@ class Settings(BaseModel):
     frame_prefix: str = Field(default="", description="Put before the names of our TF frames, as in `robot_1/`.")
     voxel_size: float = Field(default=0.015, ge=0.002, le=0.1, description="Spacing of the room's map, in metres.")
     max_range: float = Field(default=6.0, gt=0, le=30, description="Depth beyond this many metres is not mapped.")
+    view_tolerance: float = Field(
+        default=0.005, gt=0, description="Metres by which views may disagree before no pose is called sure."
+    )
     max_age: float = Field(default=60.0, gt=0, description="Seconds for which a result stays while it is unseen.")
     timeout: float = Field(default=30.0, gt=0, description="Seconds after which the `complete` service fails.")
     weights: str = Field(default="", description="Semantic network weights (safetensors). Unset, the shipped ones.")

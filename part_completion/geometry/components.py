@@ -9,16 +9,20 @@ from part_completion.geometry.clouds import cell_keys
 from part_completion.results import Array
 
 
-def touching(points: Array, reach: Array) -> Array:
-    """(N,) labels. Two points share one if they are nearer than the lesser of their (N,) `reach`, and so on."""
+def pieces_of(points: Array, reach: Array, least: int = 1) -> list[Array]:
+    """The indices of each connected piece of `least` points or more, the largest first.
+
+    Two points are connected if they are nearer than the lesser of their (N,) `reach`.
+    """
     if len(points) == 0:
-        return np.empty(0, np.int64)
+        return []
     pitch = float(reach.max())
-    keys = cell_keys(points - points.min(axis=0) + 1.5 * pitch, pitch)
+    keys = cell_keys(points - [axis.min() for axis in points.T] + 1.5 * pitch, pitch)
     order = np.argsort(keys)
-    labels = np.empty(len(points), np.int64)
-    labels[order] = _roots(keys[order], np.asarray(points[order], np.float64), np.asarray(reach[order], np.float64))
-    return labels
+    roots = _roots(keys[order], np.asarray(points[order], np.float64), np.asarray(reach[order], np.float64))
+    order, counts = order[np.argsort(roots, kind="stable")], np.bincount(roots)
+    ends, large = np.cumsum(counts), np.flatnonzero(counts >= least)
+    return [order[ends[root] - counts[root] : ends[root]] for root in large[np.argsort(-counts[large], kind="stable")]]
 
 
 @numba.njit(nogil=True, cache=True, fastmath=True)
@@ -39,9 +43,9 @@ def _roots(keys: Array, points: Array, reach: Array) -> Array:
                 if dx * dx + dy * dy + dz * dz < min(reach[i], reach[j]) ** 2:
                     a, b = i, j
                     while parents[a] != a:
-                        parents[a] = a = parents[parents[a]]
+                        a = parents[a]
                     while parents[b] != b:
-                        parents[b] = b = parents[parents[b]]
+                        b = parents[b]
                     parents[a] = parents[b] = parents[i] = parents[j] = min(a, b)
     for i in range(len(keys)):
         parents[i] = parents[parents[i]]

@@ -1,4 +1,4 @@
-"""Holds frames against each other, to notice when their poses cannot both be right."""
+"""Holds frames against each other, to notice poses that cannot both be right, and things that passed by."""
 
 from __future__ import annotations
 
@@ -8,24 +8,29 @@ import numpy as np
 
 from part_completion.geometry.poses import inverse, transform, unit
 from part_completion.results import Array, Frame
-from part_completion.scene.sightings import Keyframe, depth_noise, views_apart
+from part_completion.scene.sightings import FREE, Keyframe, Sightings, depth_noise, views_apart
 
 _JUMP = 0.05  # metres plus radians: a smaller jump is left to `disagreement`
 _MIN_CONFLICT = 0.01  # share of the image
 _BASELINES = 0.25, 1.8  # radians turned plus parallax: views far enough apart to show an error, near enough to overlap
 _PAIRS = 5
+_FLEETING = 0.2
 _MAX_GAP = 0.04  # metres: beyond it, something has moved or is hidden
 
 
-def pose_jumped(before: Frame, after: Frame) -> bool:
+def pose_jumped(before: Keyframe, after: Keyframe) -> bool:
     """Whether the camera's pose has leapt although its image shows that it stayed about where it was."""
-    if before.depth.shape != after.depth.shape or views_apart(before.T_world_camera, after.T_world_camera) < _JUMP:
+    poses = before.frame.T_world_camera, after.frame.T_world_camera
+    if views_apart(*poses) < _JUMP:
         return False
-    pixels = _lattice(before, 32)
-    points = _points(before, pixels)
-    if_still = _conflict(points, after)
-    if_moved = _conflict(transform(inverse(after.T_world_camera) @ before.T_world_camera, points), after)
-    return if_moved > max(_MIN_CONFLICT, 4 * if_still)
+    earlier, later = (_points(each.frame, _lattice(each.frame, 32)) for each in (before, after))
+
+    def conflict(T_after_before: Array) -> float:
+        forward, back = transform(T_after_before, earlier), transform(inverse(T_after_before), later)
+        return max(_seen_through(forward, after), _seen_through(back, before))
+
+    if_moved = conflict(inverse(poses[1]) @ poses[0])
+    return if_moved > _MIN_CONFLICT and if_moved > 4 * conflict(np.eye(4))
 
 
 def disagreement(keyframes: Sequence[Keyframe]) -> float:
@@ -44,6 +49,17 @@ def disagreement(keyframes: Sequence[Keyframe]) -> float:
     offsets = [_offset(keyframes[i].frame, keyframes[apart[i].argmax()].frame) for i in firsts]
     measured = sorted(offset for offset in offsets if offset is not None)
     return measured[(len(measured) - 1) // 2] if measured else 0.0
+
+
+def fleeting(sightings: Sightings, stamp: int, centre: Array, radius: float, margin: float) -> bool:
+    """Whether other frames saw through much of what the frame at `stamp` saw within `radius` of `centre`."""
+    own = [each.frame for each in sightings.keyframes if each.frame.stamp == stamp]
+    if len(own) != 1:
+        return False
+    points = transform(own[0].T_world_camera, _points(own[0], _lattice(own[0], 80)))
+    points = points[np.linalg.norm(points - centre, axis=1) < radius]
+    others = Sightings(tuple(each for each in sightings.keyframes if each.frame is not own[0]), sightings.device)
+    return np.count_nonzero(others.states(points, margin) == FREE) > _FLEETING * len(points)
 
 
 def _offset(source: Frame, target: Frame) -> float | None:
@@ -73,11 +89,11 @@ def _offset(source: Frame, target: Frame) -> float | None:
     return float(np.linalg.norm(twist[:3]))
 
 
-def _conflict(points: Array, frame: Frame) -> float:
-    """The share of `points`, in the camera's frame, that the image puts elsewhere."""
-    pixels, landed = _projected(points, frame)
-    depth, measured = points[landed, 2], frame.depth[pixels[landed, 1], pixels[landed, 0]]
-    return np.count_nonzero(np.abs(measured - depth) > 0.02 * depth + 4 * depth_noise(depth)) / max(len(depth), 100)
+def _seen_through(points: Array, keyframe: Keyframe) -> float:
+    """The share of `points`, in the camera's frame, that it saw through."""
+    pixels, landed = _projected(points, keyframe.frame)
+    depth, clear = points[landed, 2], keyframe.clear[pixels[landed, 1], pixels[landed, 0]]
+    return np.count_nonzero(clear > 1.02 * depth + depth_noise(depth)) / max(len(depth), 100)
 
 
 def _lattice(frame: Frame, columns: int) -> Array:

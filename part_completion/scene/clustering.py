@@ -2,68 +2,167 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
-from part_completion.geometry.clouds import cell_keys
-from part_completion.geometry.components import touching
+from part_completion.geometry.clouds import Surface
+from part_completion.geometry.components import pieces_of
 from part_completion.results import Array
+from part_completion.scene.agreement import fleeting
 from part_completion.scene.sightings import FREE, Sightings
 
-_MIN_POINTS = 6
+FAINT, _LOW = 0.35, 3.0  # clearances: between them, colour helps to tell a thing from its support
+_CONTRAST = 12  # of 255
+_MIN_POINTS, _MIN_PATCH = 6, 40
 _MAX_PIECES = 400
-_MAX_SIZE = 2.8  # metres: anything wider is no single product, and takes in no fragments
+_MAX_SIZE = 2.8  # metres: anything larger is no single product, and takes in no fragments
+_MAX_HIDDEN = 0.3  # metres of a thing that may be unseen between it and a fragment beside it
+_EDGE_ON = 0.3  # cosine
+_SMEARED = 0.3  # share of a piece that is seen edge on
 
 
-def connected(points: Array, reach: Array) -> list[Array]:
-    """The indices of each piece whose points are within their `reach` of each other, the largest first."""
-    labels = touching(points, reach)
-    order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
-    ends, largest = np.cumsum(counts), np.argsort(-counts, kind="stable")[:_MAX_PIECES]
-    return [order[ends[label] - counts[label] : ends[label]] for label in largest if counts[label] >= _MIN_POINTS]
+@dataclass(frozen=True, eq=False)
+class Clutter:
+    """What rises from the floor, but for the walls. A piece of it is an array of indices."""
+
+    surface: Surface
+    reach: Array  # (N,) the widest gap that the map leaves in an unbroken surface
+    clearance: Array  # (N,) how far from a plane a point must be to be told from it
+    axes: Array  # (3, 3) whose last column is up
+    base: float | None
+    sightings: Sightings
+
+    @cached_property
+    def local(self) -> Array:
+        """(N, 3) the points along `axes`, with the floor, if there is one, at height 0."""
+        return self.surface.points @ self.axes - [0, 0, self.base or 0]
+
+    def connected(self, among: Array) -> list[Array]:
+        """The pieces that touch nothing else in `among`, the largest first."""
+        return [among[each] for each in pieces_of(self.local[among], self.reach[among], _MIN_POINTS)[:_MAX_PIECES]]
+
+    def afloat(self, piece: Array) -> bool:
+        return self.base is None or self.local[piece, 2].min() > self.reach[piece[0]]
 
 
-def joined(
-    pieces: list[Array], points: Array, reach: Array, axes: Array, base: float | None, sightings: Sightings
-) -> list[Array]:
-    """Give each fragment to the thing that it is part of, as a leg whose upper half is hidden by its table's top.
+def unsmeared(piece: Array, clutter: Clutter) -> list[Array]:
+    """Cut a piece where only smeared depth holds it together: stereo cameras draw sheets from an outline backward."""
+    surface, up = clutter.surface, clutter.axes[:, 2]
 
-    The last column of `axes` is up.
+    def edge_on(among: Array) -> Array:
+        return clutter.sightings.facing(surface.points[among], surface.normals[among]) < _EDGE_ON
+
+    sample = piece[:: len(piece) // 200 + 1]
+    # A real top is often seen edge on too, so only upright sheets are evidence of smear.
+    if len(piece) < 200 or (edge_on(sample) & (np.abs(surface.normals[sample] @ up) < 0.7)).mean() < _SMEARED:
+        return [piece]
+    cores = [core for core in clutter.connected(piece[~edge_on(piece)]) if len(core) > 0.02 * len(piece)]
+    if len(cores) < 2:
+        return [piece]
+    labels = np.repeat(np.arange(len(cores)), [len(core) for core in cores])
+    nearest = labels[cKDTree(clutter.local[np.concatenate(cores)]).query(clutter.local[piece])[1]]
+    return [piece[nearest == label] for label in range(len(cores))]
+
+
+def passing(piece: Array, clutter: Clutter) -> bool:
+    """Whether a piece hangs in the air, left by something that one frame saw and others saw through, like an arm."""
+    sample = clutter.surface[piece[:: len(piece) // 50 + 1]]
+    if clutter.base is None or not clutter.afloat(piece) or sample.stamps.min() < sample.stamps.max():
+        return False
+    centre, reach = sample.points.mean(axis=0), clutter.reach[piece[0]]
+    radius = 2 * np.linalg.norm(sample.points - centre, axis=1).max() + 3 * reach
+    return fleeting(clutter.sightings, sample.stamps[0], centre, radius, reach)
+
+
+def with_flat_things(things: list[Array], relief: Array, ground: Array, clutter: Clutter) -> list[Array]:
+    """Add the things that are too thin for depth alone: patches that rise a little, and stand out in colour.
+
+    `relief` is each point's height above its support, in clearances, and `ground` a sample of the support's colours.
     """
-    local = points @ axes
+    if len(ground) == 0:
+        return things
+    usual = np.median(ground, axis=0)
+    contrast = _CONTRAST + 3 * np.median(np.abs(ground - usual).max(axis=1))
+    low = np.flatnonzero((relief > FAINT) & (relief < _LOW))
+    low = low[np.abs(clutter.surface.colours[low] - usual).max(axis=1) > contrast]
+    low = low[np.abs(clutter.surface.normals[low] @ clutter.axes[:, 2]) > 0.7]
+    for patch in clutter.connected(low):
+        if len(patch) >= _MIN_PATCH and np.median(relief[patch]) > 1.5 * FAINT:
+            inside = np.zeros(len(relief), bool)
+            inside[patch] = True
+            met = [thing for thing in things if inside[thing].any()]
+            if all((relief[thing] < _LOW).mean() > 0.9 for thing in met):
+                things = [thing for thing in things if not inside[thing].any()]
+                things.append(np.unique(np.concatenate([patch, *met])))
+    return things
+
+
+def joined(pieces: list[Array], clutter: Clutter) -> list[Array]:
+    """Give each fragment to the thing that it is part of, as a leg whose upper half is hidden by its table's top."""
     if len(pieces) < 2:
         return pieces
+    pieces, local = sorted(pieces, key=len, reverse=True), clutter.local
     tops = np.array([piece[local[piece, 2].argmax()] for piece in pieces])
-    cut_off = sightings.states(points[tops] + 1.5 * reach[tops, None] * axes[:, 2], 0.0) != FREE
-    things: list[list[Array]] = []
-    boxes, trees = np.empty((0, 2, 3)), {}
-    for piece, hidden_above in zip(pieces, cut_off, strict=True):
-        own, link = local[piece], reach[piece].max()
-        box = np.array([own.min(axis=0), own.max(axis=0)])
-        afloat = base is None or box[0, 2] - base > link
-        sizes = (boxes[:, 1] - boxes[:, 0]).max(axis=1)
-        apart = np.linalg.norm(np.maximum(boxes[:, 0] - box[1], box[0] - boxes[:, 1]).clip(0), axis=1)
-        claims = {}
-        for i in np.flatnonzero((apart < 0.6 * sizes) & (sizes < _MAX_SIZE)):
-            host = local[things[i][0]]
-            small = len(piece) < 0.2 * len(host) and (afloat or hidden_above)
-            stacked = apart[i] < 0.6 * sizes[i] and (afloat or hidden_above or host[:, 2].min() > box[1, 2] - link)
-            stacked = stacked and _overlap(own, host, link) > 0.6
-            if stacked or small:
-                if i not in trees:
-                    trees[i] = cKDTree(host[:: len(host) // 2000 + 1], balanced_tree=False, compact_nodes=False)
-                gap = trees[i].query(own[:: len(own) // 30 + 1])[0].min()
-                if gap < (0.6 if stacked else 0.35) * sizes[i]:
-                    claims[i] = gap * (0.3 if stacked else 1)
-        if claims:
-            things[min(claims, key=claims.__getitem__)].append(piece)
+    above = clutter.surface.points[tops] + 1.5 * clutter.reach[tops, None] * clutter.axes[:, 2]
+    things: list[_Thing] = []
+    for piece, state in zip(pieces, clutter.sightings.states(above, 0.0), strict=True):
+        fragment = _Thing([piece], local[piece], float(clutter.reach[piece].max()))
+        incomplete = state != FREE or clutter.afloat(piece)
+        gaps = [thing.gap_to(fragment, incomplete) for thing in things]
+        if min(gaps, default=np.inf) == np.inf:
+            things.append(fragment)
+            continue
+        host = things[int(np.argmin(gaps))]
+        host.pieces.append(piece)
+        if len(piece) > 0.2 * len(host.points):
+            things[things.index(host)] = replace(host, points=local[np.concatenate(host.pieces)])
+    return [np.concatenate(thing.pieces) for thing in things]
+
+
+@dataclass(eq=False)
+class _Thing:
+    pieces: list[Array]
+    points: Array  # those of its large pieces, with z up
+    reach: float
+
+    @cached_property
+    def _box(self) -> tuple[list[float], list[float]]:
+        return [axis.min() for axis in self.points.T], [axis.max() for axis in self.points.T]
+
+    @cached_property
+    def _tree(self) -> cKDTree:
+        return cKDTree(self.points[:: len(self.points) // 1500 + 1], balanced_tree=False, compact_nodes=False)
+
+    @cached_property
+    def _footprint(self) -> Array:
+        return cv2.convexHull((self.points[:, :2] - self.points[0, :2]).astype(np.float32))
+
+    def gap_to(self, fragment: _Thing, incomplete: bool) -> float:
+        """The lower, the better this thing's claim on a fragment; infinite if it has none.
+
+        A fragment is `incomplete` if it hangs in the air, or if what is just above it is hidden.
+        """
+        (low, high), (other_low, other_high) = self._box, fragment._box
+        size = max(b - a for a, b in zip(low, high, strict=True))
+        apart = max(max(low[i] - other_high[i], other_low[i] - high[i]) for i in range(3))
+        tall = other_high[2] - other_low[2] > 0.55 * (high[2] - low[2]) > 3 * self.reach
+        beneath = low[2] > other_high[2] - self.reach
+        if size > _MAX_SIZE or apart > 0.6 * size or not (incomplete or tall or beneath):
+            return np.inf
+        sample = fragment.points[:: len(fragment.points) // 20 + 1]
+        places = (sample - self.points[0])[:, :2].tolist()
+        covered = np.mean([cv2.pointPolygonTest(self._footprint, each, True) > -self.reach for each in places])
+        if covered > 0.6 or (beneath and all(other_low[i] < (low[i] + high[i]) / 2 < other_high[i] for i in (0, 1))):
+            limit, weight = 0.6 * size, 0.3
+        elif len(fragment.points) < 0.2 * len(self.points) and (incomplete or tall):
+            limit, weight = min(0.35 * size, _MAX_HIDDEN) if incomplete else 3 * self.reach, 1.0
+        elif other_low[2] > 0.3 * low[2] + 0.7 * high[2]:
+            limit, weight = 2 * self.reach, 1.0
         else:
-            things.append([piece])
-            boxes = np.concatenate([boxes, box[None]])
-    return [np.concatenate(thing) for thing in things]
-
-
-def _overlap(piece: Array, host: Array, pitch: float) -> float:
-    """The share of a piece that lies over or under the host."""
-    flat = np.array([1.0, 1.0, 0.0])
-    return float(np.isin(cell_keys(piece * flat, 2 * pitch), cell_keys(host * flat, 2 * pitch)).mean())
+            return np.inf
+        sample = fragment.points[:: len(fragment.points) // 200 + 1]
+        return weight * self._tree.query(sample, distance_upper_bound=limit)[0].min()

@@ -9,12 +9,13 @@ import numpy as np
 from part_completion.geometry.clouds import Surface
 from part_completion.geometry.poses import upright
 from part_completion.results import Array
-from part_completion.scene.clustering import connected, joined
+from part_completion.scene.clustering import FAINT, Clutter, joined, passing, unsmeared, with_flat_things
 from part_completion.scene.fusion import FINEST
 from part_completion.scene.map import Scene
 from part_completion.scene.sightings import depth_noise
 from part_completion.scene.support import find_support
 from part_completion.scene.surfel_kernels import SPACINGS_A_RANGE
+from part_completion.scene.tables import separated
 from part_completion.scene.walls import wall_distances
 
 MAX_CLUSTERS = 100
@@ -46,26 +47,30 @@ def detect(scene: Scene) -> Layout:
     if base is None and scene.cloud is not None:
         return Layout(up, (Cluster(scene.surface, up, None),))
 
-    # How far each point is from the floor and the walls, in what the sensor can tell apart there.
+    # How far each point is from the floor, and from the walls, in what the sensor can tell apart there.
     relief = np.full(len(scene.surface), np.inf)
     if base is not None:
         relief = (scene.surface.points @ up - base) / support.clearance
-        raised = np.flatnonzero(relief > 1)
-        tolerance = np.maximum(support.clearance[raised], 0.01 + 1.5 * depth_noise(scene.ranges[raised]))
-        to_walls = wall_distances(scene.surface[raised], tolerance, up, base, scene.sightings)
-        relief[raised] = np.minimum(relief[raised], to_walls)
-    kept = np.flatnonzero(relief > 1)
-    surface, ranges, relief = scene.surface[kept], scene.ranges[kept], relief[kept]
+    kept = np.flatnonzero(relief > FAINT)
+    ground = scene.surface.colours[::50][np.abs(relief[::50]) < 1]
+    surface, ranges, clearance, relief = scene.surface[kept], scene.ranges[kept], support.clearance[kept], relief[kept]
+    apart = relief
+    if base is not None:
+        tolerance = np.maximum(clearance, 0.01 + 1.5 * depth_noise(ranges))
+        to_walls = wall_distances(surface, tolerance, up, base, scene)
+        relief, apart = np.where(to_walls > 2, relief, np.inf), np.minimum(relief, to_walls)
 
-    points, reach = surface.points, _reach(scene, ranges)
-    pieces = [piece for piece in connected(points, reach) if np.count_nonzero(relief[piece] > 1.5) > 0.3 * len(piece)]
-    things = joined(pieces, points, reach, upright(up), base, scene.sightings)
-    things = [
-        thing
-        for thing in sorted(things, key=len, reverse=True)
-        if len(thing) >= _MIN_POINTS and np.ptp(points[thing], axis=0).max() > _MIN_ANGLE * ranges[thing].min()
+    clutter = Clutter(surface, _reach(scene, ranges), clearance, upright(up), base, scene.sightings)
+    pieces = [piece for whole in clutter.connected(np.flatnonzero(apart > 1)) for piece in unsmeared(whole, clutter)]
+    pieces = [piece for piece in pieces if (apart[piece] > 1.3).mean() > 0.4 and not passing(piece, clutter)]
+    things = with_flat_things(joined(pieces, clutter), relief, ground, clutter)
+    objects = [each for thing in things for each in ([(thing, 0.0)] if base is None else separated(thing, clutter))]
+    clusters = [
+        Cluster(surface[each], up, None if base is None else base + height)
+        for each, height in sorted(objects, key=lambda entry: -len(entry[0]))
+        if len(each) >= _MIN_POINTS and max(map(np.ptp, clutter.local[each].T)) > _MIN_ANGLE * ranges[each].min()
     ]
-    return Layout(up, tuple(Cluster(surface[thing], up, base) for thing in things[:MAX_CLUSTERS]), base)
+    return Layout(up, tuple(clusters[:MAX_CLUSTERS]), base)
 
 
 def _reach(scene: Scene, ranges: Array) -> Array:

@@ -73,29 +73,27 @@ class SceneMap:
         self._surfels = Surfels(self._voxel, self._max_range, self._device)
         self.sightings = Sightings(device=self._device)
         self._cloud: Surface | None = None
-        self._latest: dict[str, Frame] = {}  # by camera
+        self._latest: dict[str, Keyframe] = {}  # by camera
         self.epoch += 1
 
     def add(self, frame: Frame) -> None:
-        """Fuse a frame, into a fresh map if it cannot belong to this one."""
-        frame = prepared(frame)
-        if not self._continues(frame):
-            self.reset()
-        waited = frame.stamp - self._latest.get(frame.camera, frame).stamp
+        """Fuse a frame, into a fresh map if time ran back, the fixed frame jumped, or an unposed camera moved."""
+        frame, before = prepared(frame), self._latest.get(frame.camera)
+        waited = frame.stamp - before.frame.stamp if before else 0
         keyframe = Keyframe.of(frame, min(max(waited // _NANOSECONDS_A_VOTE, 1), MAX_TRUST), self._device)
+        if waited < 0 or not self._holds(frame) or (before and pose_jumped(before, keyframe)):
+            self.reset()
         if self._surfels.fuse(keyframe) > _CAMERA_MOVED and not frame.posed:
             self.reset()
             self._surfels.fuse(keyframe)
-        self.sightings, self._latest[frame.camera] = self.sightings.including(keyframe), frame
+        self.sightings, self._latest[frame.camera] = self.sightings.including(keyframe), keyframe
 
-    def _continues(self, frame: Frame) -> bool:
-        """False if time ran back, if the fixed frame changed or jumped, or if the camera has left the map's extent."""
-        if self._cloud is not None or any(frame.world != each.world for each in self._latest.values()):
+    def _holds(self, frame: Frame) -> bool:
+        """Whether a frame is in the map's fixed frame, and within its extent."""
+        if self._cloud is not None or any(frame.world != each.frame.world for each in self._latest.values()):
             return False
-        origin, before = self._surfels.origin, self._latest.get(frame.camera)
-        if origin is not None and np.linalg.norm(frame.T_world_camera[:3, 3] - origin) > MAX_EXTENT:
-            return False
-        return before is None or (frame.stamp >= before.stamp and not pose_jumped(before, frame))
+        origin = self._surfels.origin
+        return origin is None or bool(np.linalg.norm(frame.T_world_camera[:3, 3] - origin) <= MAX_EXTENT)
 
     def set_cloud(self, points: Array, colours: Array | None) -> None:
         """Replace the map by a cloud with no camera, and so with no known free space."""
@@ -116,7 +114,7 @@ class SceneMap:
         if self._cloud is not None:
             surface = self._cloud[one_per_cell(self._cloud.points, self._voxel)]
             ranges = np.zeros(len(surface))
-        last = max(self._latest.values(), key=lambda frame: frame.stamp, default=None)
+        last = max((each.frame for each in self._latest.values()), key=lambda frame: frame.stamp, default=None)
         facts = (last.world, last.stamp, last.posed) if last else ("world", 0, True)
         return Scene(
             surface, ranges, self.sightings, self._voxel, *facts, self.epoch, self._view_tolerance, self._cloud

@@ -86,6 +86,15 @@ class Sightings:
             del kept[redundant], viewpoints[redundant]
         return replace(self, keyframes=tuple(kept), viewpoints=tuple(viewpoints))
 
+    def facing(self, points: Array, normals: Array) -> Array:
+        """(N,) the cosine at which the best-placed camera looks at each point; 1 if there is no camera."""
+        if not self.keyframes:
+            return np.ones(len(points))
+        eyes = np.array([each.frame.T_world_camera[:3, 3] for each in self.keyframes])
+        points, eyes = points - eyes[0], eyes - eyes[0]
+        squares = (eyes**2).sum(axis=1)[:, None] - 2 * eyes @ points.T + np.einsum("ij,ij->i", points, points)
+        return ((eyes @ normals.T - np.einsum("ij,ij->i", points, normals)) / np.sqrt(squares + 1e-9)).max(axis=0)
+
     def states(self, points: Array, margin: float) -> Array:
         """(N,) OCCUPIED within `margin` of a seen surface, FREE where seen through by more, else UNKNOWN.
 
