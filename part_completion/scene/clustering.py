@@ -21,6 +21,7 @@ _MIN_POINTS, _MIN_PATCH = 6, 40
 _MAX_PIECES = 400
 _MAX_SIZE = 2.8  # metres: anything larger is no single product, and takes in no fragments
 _MAX_HIDDEN = 0.3  # metres of a thing that may be unseen between it and a fragment beside it
+_SLIM = 0.2  # metres: anything bulkier that stands beside a thing is a thing of its own
 _EDGE_ON = 0.3  # cosine
 _SMEARED = 0.3  # share of a piece that is seen edge on
 
@@ -141,6 +142,10 @@ class _Thing:
     def _footprint(self) -> Array:
         return cv2.convexHull((self.points[:, :2] - self.points[0, :2]).astype(np.float32))
 
+    @property
+    def slim(self) -> bool:
+        return min(cv2.minAreaRect(self._footprint)[1]) < _SLIM
+
     def gap_to(self, fragment: _Thing, incomplete: bool) -> float:
         """The lower, the better this thing's claim on a fragment; infinite if it has none.
 
@@ -158,7 +163,7 @@ class _Thing:
         covered = np.mean([cv2.pointPolygonTest(self._footprint, each, True) > -self.reach for each in places])
         if covered > 0.6 or (beneath and all(other_low[i] < (low[i] + high[i]) / 2 < other_high[i] for i in (0, 1))):
             limit, weight = 0.6 * size, 0.3
-        elif len(fragment.points) < 0.2 * len(self.points) and (incomplete or tall):
+        elif len(fragment.points) < 0.2 * len(self.points) and (incomplete or tall) and fragment.slim:
             limit, weight = min(0.35 * size, _MAX_HIDDEN) if incomplete else 3 * self.reach, 1.0
         elif other_low[2] > 0.3 * low[2] + 0.7 * high[2]:
             limit, weight = 2 * self.reach, 1.0
