@@ -39,11 +39,13 @@ class Back:
         return shapes.sheet(self.at(columns, rows) - (thickness / 2, 0, 0), (thickness, 0, 0))
 
 
-def dining_chair(shop: Workshop, width: float | None = None) -> None:
+def dining_chair(shop: Workshop, width: float | None = None, low: bool = False) -> None:
     """Four legs, the rear two running on as the posts of the back."""
     depth, width = shop.between(0.36, 0.52), width or shop.between(0.36, 0.56)
     tall = width < 0.6 and shop.chance(0.15)
-    height, size = shop.between(0.58, 0.8) if tall else shop.between(0.36, 0.48), shop.between(0.02, 0.05)
+    height, size = shop.between(0.55, 0.8) if tall else shop.between(0.36, 0.48), shop.between(0.02, 0.06)
+    if low:
+        depth, height, size = shop.between(0.5, 0.75), shop.between(0.22, 0.38), shop.between(0.035, 0.07)
     splays = shop.maybe(0.3, 0, 0.05), shop.maybe(0.65, 0.01, 0.1), shop.maybe(0.25, 0, 0.05)
     legs, section = Legs((depth - size) / 2, (width - size) / 2, height, size, *splays), shop.section(size)
     rise = shop.between(0.15, 0.4) if tall else shop.between(0.28, 0.6)
@@ -67,8 +69,22 @@ def dining_chair(shop: Workshop, width: float | None = None) -> None:
         _add_arms(shop, back, legs.x, section)
 
 
+def lounge_chair(shop: Workshop) -> None:
+    dining_chair(shop, shop.between(0.55, 0.8), low=True)
+
+
 def bench(shop: Workshop) -> None:
-    dining_chair(shop, shop.between(0.65, 1.4))
+    if shop.chance(0.6):
+        dining_chair(shop, shop.between(0.65, 1.4))
+        return
+    depth, width, height = shop.between(0.25, 0.38), shop.between(0.8, 1.5), shop.between(0.36, 0.46)
+    shop.add("seat", shapes.slab(outline((depth, width)), height, height + shop.between(0.02, 0.06)))
+    size, splay = shop.between(0.03, 0.055), shop.maybe(0.5, 0.02, 0.06)
+    legs = Legs(0.4 * depth, width * shop.between(0.36, 0.47), height, size, splay, splay, splay)
+    bases.add_legs(shop, legs, shop.section(size))
+    bases.add_rails(shop, "seat", legs, height - 0.025, outline((0.02, 0.05)))
+    if shop.chance(0.5):
+        bases.add_stretchers(shop, legs)
 
 
 def _fill_back(shop: Workshop, back: Back, edge: float) -> None:
@@ -225,6 +241,8 @@ def armchair(shop: Workshop) -> None:
 def stool(shop: Workshop) -> None:
     height, width = shop.pick([shop.between(0.38, 0.5), shop.between(0.55, 0.8)]), shop.between(0.27, 0.4)
     squareness, size = shop.pick([ROUND, ROUND, 5, SQUARE]), shop.between(0.02, 0.045)
+    if shop.chance(0.15):
+        height, size = shop.between(0.25, 0.4), shop.between(0.04, 0.08)
     across = width * (1 if squareness == ROUND else shop.between(1, 1.3))
     shop.add("seat", shapes.slab(outline((width, across), squareness), height, height + shop.between(0.018, 0.06)))
     if squareness != ROUND:

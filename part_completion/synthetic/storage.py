@@ -76,7 +76,7 @@ def _add_feet(shop: Workshop, x: float, y: float, probability: float) -> float:
 
 def cabinet(shop: Workshop) -> None:
     """A cupboard, a chest of drawers, a sideboard or a wardrobe."""
-    width, height = shop.pick([((0.35, 0.9), (0.45, 1.3)), ((0.8, 1.8), (0.35, 0.95)), ((0.35, 1.3), (1.2, 2.1))])
+    width, height = shop.pick([((0.3, 0.9), (0.45, 1.3)), ((0.8, 1.8), (0.35, 0.95)), ((0.35, 1.3), (1.2, 2.1))])
     x, y = shop.between(0.11, 0.32), shop.between(*width) / 2
     lift = _add_feet(shop, x, y, 0.35)
     fronts = shop.pick([["door"], ["door"], ["drawers"], ["door", "drawers"], ["door", "door", "drawers", "open"]])
@@ -101,7 +101,7 @@ def hutch(shop: Workshop) -> None:
 
 
 def bookcase(shop: Workshop) -> None:
-    width, height = shop.pick([((0.3, 1.0), (0.6, 1.3)), ((0.4, 1.5), (0.9, 2.1)), ((0.7, 1.7), (0.3, 0.85))])
+    width, height = shop.pick([((0.2, 1.0), (0.6, 1.3)), ((0.3, 1.5), (0.9, 2.1)), ((0.7, 1.7), (0.3, 0.85))])
     x, y = shop.between(0.1, 0.25), shop.between(*width) / 2
     lift = _add_feet(shop, x, y, 0.15)
     _add_carcass(shop, x, y, lift, lift + shop.between(*height), ["open"])
@@ -109,7 +109,7 @@ def bookcase(shop: Workshop) -> None:
 
 def rack(shop: Workshop, slope: float = 0.0) -> None:
     """Shelves between four posts. With a `slope`, the front posts lean and the shelves narrow."""
-    x, y, height = shop.between(0.1, 0.26), shop.between(0.17, 0.6), shop.between(0.65, 1.9)
+    x, y, height = shop.between(0.1, 0.26), shop.between(0.11, 0.6), shop.between(0.65, 1.9)
     size = shop.between(0.018, 0.045)
     legs, section = Legs(x, y, height, size, front_splay=slope), shop.section(size)
     for end in 1, -1:

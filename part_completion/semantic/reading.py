@@ -1,0 +1,81 @@
+"""One pass of the network over one object, and what can be read from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from part_completion.geometry.poses import about_z
+from part_completion.geometry.voxels import Grid
+from part_completion.results import Array
+from part_completion.semantic.network import PartNetwork, Prediction, coarse_masks
+from part_completion.semantic.taxonomy import CATEGORIES, OTHER, part_types
+from part_completion.semantic.tree import YAW_BINS
+
+_STORAGE = [CATEGORIES.index("cabinet"), CATEGORIES.index("bookshelf")]
+_PART_EXISTS = 0.02  # low, since the voxels have the last word: a part that wins none is not reported
+_SQUARE = np.radians(12)  # a front this near to an axis of the grid is taken to lie on it
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    network: PartNetwork
+    grid: Grid
+    prediction: Prediction
+
+    @classmethod
+    @torch.inference_mode()
+    def of(cls, network: PartNetwork, grid: Grid, seen: Array) -> Reading:
+        device = network.priors.device
+        pitch = torch.tensor([grid.pitch], dtype=torch.float32, device=device)
+        return cls(network, grid, network(torch.from_numpy(seen.copy())[None].to(device), pitch))
+
+    @cached_property
+    def categories(self) -> Array:
+        """The probability of each of CATEGORIES."""
+        return self.prediction.category[0].softmax(0).cpu().numpy()
+
+    @cached_property
+    def surface(self) -> Array:
+        """(32, 32, 32) the probability that the surface passes through each voxel."""
+        return self.prediction.surface[0].sigmoid().cpu().numpy()
+
+    @cached_property
+    def fronts(self) -> Array:
+        """The probability that the object faces each of the yaw bins."""
+        return self.prediction.yaw_bins[0].softmax(0).cpu().numpy()
+
+    def yaw(self, front: int) -> float:
+        """The turn, in the grid, of an object that faces the bin `front`."""
+        yaw = front * 2 * np.pi / YAW_BINS + float(self.prediction.yaw_residuals[0, front])
+        square = round(yaw / (np.pi / 2)) * np.pi / 2
+        return square if abs(yaw - square) < _SQUARE else yaw
+
+    def axes(self, front: int) -> Array:
+        return self.grid.T_world_grid[:3, :3] @ about_z(self.yaw(front))
+
+    @torch.inference_mode()
+    def describe(self, cells: Array, category: str, front: int) -> tuple[Array, Array]:
+        """For (N,) flat voxel indices: the (N, 3) offsets of the surface, and the index in PART_TYPES of its part."""
+        tree, device = self.prediction.tree, self.network.priors.device
+        types = torch.tensor(list(part_types(category).values()), device=device)
+        chances, slots = (tree.types[0][:, types].softmax(1) * tree.exists[0].sigmoid()[:, None]).max(0)
+        kept = chances >= chances.max().clamp(max=_PART_EXISTS)
+        types, slots = types[kept][None], slots[kept]
+        quarters = torch.tensor([round(self.yaw(front) / (np.pi / 2))])
+        coarse = coarse_masks(self.network.priors, types, tree.blend[:, slots], quarters)
+        places = torch.from_numpy(cells)[None].to(device)
+        offsets, logits = self.network.describe(self.prediction, places, types, tree.codes[:, slots], coarse)
+        owners = types[0][(logits[0] + chances[kept].log()).argmax(1)]
+        return offsets[0].clamp(-0.49, 0.49).cpu().numpy(), owners.cpu().numpy()
+
+
+def name_scores(categories: Array) -> Array:
+    """The score of each of CATEGORIES but `other`. Seen from behind a cabinet is a bookshelf, so they pool theirs."""
+    scores = categories.copy()
+    scores[_STORAGE[categories[_STORAGE].argmax()]] = categories[_STORAGE].sum()
+    scores[CATEGORIES.index(OTHER)] = 0
+    return scores

@@ -1,0 +1,102 @@
+"""Training samples for semantic completion: a scan and the truth, on one grid."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from part_completion.geometry import voxels
+from part_completion.geometry.mesh import Mesh
+from part_completion.geometry.poses import about_z, rigid
+from part_completion.geometry.voxels import SHAPE, Grid
+from part_completion.results import Array, InputError
+from part_completion.semantic.observation import observe
+from part_completion.semantic.taxonomy import CATEGORIES, OTHER, PART_TYPES, part_types
+from part_completion.synthetic.furniture import generate
+from part_completion.synthetic.product import Part, Product, Workshop
+from part_completion.training.scans import Scan, guess_axes, scan, vary
+
+EMPTY = 255  # in `types`
+SAMPLE = np.dtype(
+    [
+        ("seen", np.uint8, SHAPE),  # codes
+        ("whole", np.uint8, SHAPE),  # codes
+        ("types", np.uint8, SHAPE),  # indices of PART_TYPES
+        ("category", np.int64),
+        ("yaw", np.float32),  # of the product's front, in the grid
+        ("pitch", np.float32),
+    ]
+)
+Source = Callable[[np.random.Generator], Product]
+_SHARES = {"chair": 0.33, "table": 0.22, "cabinet": 0.11, "bookshelf": 0.12, "bed": 0.04, "bin": 0.07, OTHER: 0.11}
+_MIN_POINTS, _ATTEMPTS = 150, 50
+
+
+def generated(rng: np.random.Generator) -> Product:
+    """Our own furniture. A few chairs and tables lie toppled, as `other`, so that the network can tell up."""
+    shop = Workshop(rng)
+    product = vary(generate(str(rng.choice(list(_SHARES), p=list(_SHARES.values()))), rng), shop)
+    if product.category not in ("chair", "table") or not shop.chance(0.06):
+        return product
+    over = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
+    mesh = product.mesh.moved(
+        rigid(np.linalg.matrix_power(over, shop.count(1, 3)) @ about_z(shop.count(0, 3) * np.pi / 2))
+    )
+    return Product(OTHER, (Part(OTHER, mesh.moved(rigid(None, (0, 0, -mesh.vertices[:, 2].min())))),))
+
+
+def draw_sample(source: Source, rng: np.random.Generator) -> Array:
+    shop = Workshop(rng)
+    for _ in range(_ATTEMPTS):
+        product = source(rng)
+        seen = scan(product, shop)
+        if len(seen.points) >= _MIN_POINTS:
+            return sample_of(
+                product, seen, Grid.around(seen.points, guess_axes(shop, seen.base is not None), seen.base)
+            )
+    raise InputError("the training objects are too thin or too small to scan: are they in metres?")
+
+
+def sample_of(product: Product, seen: Scan, grid: Grid) -> Array:
+    sample = np.zeros((), SAMPLE)
+    sample["seen"] = observe(seen.points, grid, seen.sightings, seen.base)
+    sample["whole"], sample["types"] = voxelize_product(product, grid)
+    sample["category"], sample["pitch"] = CATEGORIES.index(product.category), grid.pitch
+    sample["yaw"] = np.arctan2(grid.T_world_grid[0, 1], grid.T_world_grid[0, 0])
+    return sample
+
+
+def voxelize_product(product: Product, grid: Grid) -> tuple[Array, Array]:
+    """The grids of codes and of part types. A voxel that parts share goes to the largest."""
+    parts, indices = sorted(product.parts, key=lambda part: part.mesh.areas.sum()), part_types(product.category)
+    codes, faces = voxels.voxelize_mesh(Mesh.joined([part.mesh for part in parts]), grid)
+    hit = np.flatnonzero(faces >= 0)
+    owners = np.repeat(np.arange(len(parts)), [len(part.mesh.faces) for part in parts])[faces.flat[hit]]
+    limits, upper = zip(*(part.above or (np.inf, part.label) for part in parts), strict=True)
+    choices = np.array([[indices[part.label] for part in parts], [indices[label] for label in upper]])
+    is_above = grid.to_world(voxels.CENTRES[hit])[:, 2] > np.array(limits)[owners]
+    types = np.full(SHAPE, EMPTY, np.uint8)
+    types.flat[hit] = choices[is_above.astype(int), owners]
+    return codes, types
+
+
+def turned(sample: Array, quarters: int, mirror: bool = False) -> Array:
+    """The sample mirrored in y, and then turned about z."""
+    result, (codes, types) = np.array(sample).copy(), _renamings(quarters % 4, mirror)
+    for field, renaming in ("seen", codes), ("whole", codes), ("types", types):
+        result[field] = renaming.take(np.rot90(sample[field][:, ::-1] if mirror else sample[field], quarters))
+    result["yaw"] = (-sample["yaw"] if mirror else sample["yaw"]) + quarters * np.pi / 2
+    return result
+
+
+@cache
+def _renamings(quarters: int, mirror: bool) -> tuple[Array, Array]:
+    offsets = (voxels.OFFSETS * (1, -1 if mirror else 1, 1)) @ about_z(quarters * np.pi / 2).T
+    codes, types = voxels.offset_codes(offsets), np.arange(EMPTY + 1, dtype=np.uint8)
+    codes[: voxels.SURFACE] = voxels.UNKNOWN, voxels.FREE
+    if mirror:
+        arms = [PART_TYPES.index(("chair", side + "_arm")) for side in ("left", "right")]
+        types[arms] = arms[::-1]
+    return codes, types
