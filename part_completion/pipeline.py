@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import logging
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import perf_counter
+from typing import TypeVar
 
 from part_completion.assembly.follower import AssemblyFollower
 from part_completion.assembly.kit import Kit
@@ -16,6 +19,8 @@ from part_completion.scene.tracks import Tracks
 from part_completion.semantic.completer import PartCompleter
 from part_completion.settings import Settings
 
+T = TypeVar("T")
+
 
 class Pipeline:
     """Synchronous. Live, one thread calls `add`, `reset` and `snapshot`, and another `complete(snapshot)`."""
@@ -25,10 +30,9 @@ class Pipeline:
         self.device = choose_device(settings.device)
         self.kit = kit  # may be replaced at any time, from any thread
         self.seconds: dict[str, float] = {}  # what each stage last took
-        self._map = SceneMap(settings.voxel_size, settings.max_range, self.device, settings.view_tolerance)
+        self.notice = ""  # why the GPU was given up
         self._tracks = Tracks(settings.max_age)
-        self._completer = PartCompleter(settings.weights, self.device)
-        self._follower = AssemblyFollower(settings, self.device)
+        self._persisting(self._build_stages)
 
     @property
     def epoch(self) -> int:
@@ -44,7 +48,7 @@ class Pipeline:
     def add(self, frame: Frame) -> None:
         """Fuse a frame into the map."""
         with self._timed("fusion"):
-            self._map.add(frame)
+            self._persisting(lambda: self._map.add(frame))
 
     def set_cloud(self, points: Array, colours: Array | None = None) -> None:
         """Take (N, 3) points that come with no camera as the whole scene. With a kit, they show all that is built."""
@@ -59,7 +63,9 @@ class Pipeline:
 
     def complete(self, scene: Scene | None = None, *, objects: bool = True) -> Result:
         """Complete the objects in `scene` (by default, the map as it stands) and the kit's assembly."""
-        scene, kit = scene or self.snapshot(), self.kit
+        if scene is None:
+            return self._persisting(lambda: self.complete(self.snapshot(), objects=objects))
+        kit = self.kit
         with self._timed("detection"):
             layout = detect(scene)
         completed: tuple[SceneObject, ...] = ()
@@ -75,6 +81,41 @@ class Pipeline:
     def contradicts(self, assembly: AssemblyResult) -> bool:
         """Whether the newest frames show that a result no longer holds. Quick; for the thread that calls `add`."""
         return self._follower.contradicted(assembly, self._map.sightings)
+
+    def recover(self, error: Exception) -> bool:
+        """Move to the CPU, if `error` says that the GPU is full and `device` is `auto`. For the thread that adds."""
+        # torch, numba and cuBLAS each have their own exception for this, or none.
+        full = re.search("out.of.memory|alloc.failed", str(error), re.IGNORECASE)
+        if not (full and self.device == "cuda" and self.settings.device == "auto"):
+            return False
+        self.device, self.notice = "cpu", "the GPU ran out of memory: carrying on on the CPU"
+        logging.getLogger(__name__).warning(self.notice)
+        abandoned: SceneMap | None = getattr(self, "_map", None)
+        self._build_stages()
+        if abandoned is not None:
+            self._refill_map(abandoned)
+        return True
+
+    def _build_stages(self) -> None:
+        settings = self.settings
+        self._map = SceneMap(settings.voxel_size, settings.max_range, self.device, settings.view_tolerance)
+        self._completer = PartCompleter(settings.weights, self.device)
+        self._follower = AssemblyFollower(settings, self.device)
+
+    def _refill_map(self, abandoned: SceneMap) -> None:
+        self._map.epoch = abandoned.epoch + 1
+        for keyframe in abandoned.sightings.keyframes:
+            self._map.add(keyframe.frame)
+        if not abandoned.sightings.keyframes and (cloud := abandoned.snapshot().cloud):
+            self._map.set_cloud(cloud.points, cloud.colours)
+
+    def _persisting(self, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except Exception as error:
+            if not self.recover(error):
+                raise
+        return work()
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

@@ -37,7 +37,8 @@ class Diagnostics:
         pipeline |= {f"{stage}_ms": f"{1000 * took:.1f}" for stage, took in worker.pipeline.seconds.copy().items()}
 
         build, name = Builder(message_class, "", now), self._node.get_namespace().lstrip("/")
-        health = ("error", error) if (error := worker.recent_error) else ("ok", "running")
+        error, notice = worker.recent_error, worker.pipeline.notice
+        health = ("error", error) if error else ("warn", notice) if notice else ("ok", "running")
         statuses = [
             build.status(f"{name}: camera", "warn" if problem else "ok", problem or "connected", camera),
             build.status(f"{name}: pipeline", *health, pipeline),

@@ -129,11 +129,10 @@ class Worker:
         if self._resets_done != self._resets_asked:
             self._resets_done, self._fused_at = self._resets_asked, None
             self.pipeline.reset()
-        if era != self._answer.era:
-            self._shown = dict.fromkeys(self._shown, Moment())  # to be searched again
         self._fuse()
         if era != self._answer.era or self._epoch != self.pipeline.epoch:
             self._answer, self._epoch = replace(self._answer, era=era), self.pipeline.epoch
+            self._shown = dict.fromkeys(self._shown, Moment())
             self._withdraw(_UNSEARCHED)
         self._collect_search()
         if self._following and self._answer.result.assembly is not (tracked := self.pipeline.assembly):
@@ -176,6 +175,8 @@ class Worker:
                 self._answer = replace(self._answer, searched=search.shown)
 
     def _fail(self, error: Exception) -> None:
+        if self.pipeline.recover(error):
+            return
         expected = isinstance(error, InputError)
         text = str(error) if expected else f"{type(error).__name__}: {error}"
         self.errors, self._error = self.errors + 1, (text, monotonic())
