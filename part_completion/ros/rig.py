@@ -54,9 +54,10 @@ def running_nodes(*ros_arguments: str, **parameters: object) -> Iterator[Nodes]:
 class Rig:
     """A simulated wrist camera and a listener. Messages are received only inside its methods."""
 
-    def __init__(self, T_tool_camera: Array | None, namespace: str = "/") -> None:
+    def __init__(self, T_tool_camera: Array | None, namespace: str = "/", tf: str = "/tf") -> None:
         """With no `T_tool_camera`, it only listens."""
-        self.node = Node("rig", namespace=namespace, use_global_arguments=False, start_parameter_services=False)
+        remap = ["--ros-args", "-r", f"/tf:={tf}"]
+        self.node = Node("rig", namespace=namespace, cli_args=remap, start_parameter_services=False)
         self.latest: dict[str, Any] = {}  # by topic
         self.on_message: Callable[[str, Any], None] = lambda topic, message: None
         self._transforms: dict[str, Any] = {}  # by child
