@@ -25,9 +25,10 @@ class BagFrames:
     def __init__(self, path: Path, settings: Settings, report: Callable[[str], object] = lambda _: None) -> None:
         self._path, self._settings, self._report = path, settings, report
         self.stream = FrameStream(settings)
+        self.damage: list[str] = []  # what is wrong with the file
 
     def __iter__(self) -> Iterator[Frame]:
-        with Bag(self._path, self._report) as bag:
+        with Bag(self._path, self._damaged) as bag:
             settings = self._settings.model_copy(update={"depth_scale": realsense.depth_scale(bag, self._settings)})
             self.stream, count = FrameStream(settings, self._report), 0
             try:
@@ -39,6 +40,10 @@ class BagFrames:
                 yield frame
         if count == 0:
             raise InputError(f"{self._path} has no usable frame: {self.stream.problem or 'its images are unreadable'}")
+
+    def _damaged(self, text: str) -> None:
+        self.damage.append(text)
+        self._report(text)
 
     def _frames(self, bag: Bag) -> Iterator[Frame]:
         stream, topics, now = self.stream, self.stream.topics, 0

@@ -8,7 +8,6 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from part_completion.geometry.poses import transform
 from part_completion.geometry.raster import pixel_rays
 from part_completion.messages.fields import BadFrame, Message
 from part_completion.results import Array
@@ -79,8 +78,8 @@ def aligned_colour(depth: Array, depth_lens: Lens, colour: Array, colour_lens: L
     colour = colour_lens.undistorted(colour)
     if depth_lens == colour_lens and depth.shape == colour.shape[:2] and np.allclose(T_colour_depth, np.eye(4)):
         return colour
-    projection = (colour_lens.intrinsics @ T_colour_depth[:3]).astype(np.float32)
-    pixels = transform(projection, _rays(depth_lens, depth.shape) * depth[..., None])
-    seen = (depth > 0) & (pixels[..., 2] > 1e-3)
-    u, v = (np.divide(pixels[..., axis], pixels[..., 2], out=np.full_like(depth, -1), where=seen) for axis in (0, 1))
-    return cv2.remap(colour, u, v, cv2.INTER_NEAREST, borderValue=(170, 170, 170))
+    projection = colour_lens.intrinsics @ T_colour_depth[:3]
+    points = cv2.multiply(_rays(depth_lens, depth.shape), cv2.merge([depth] * 3))
+    return cv2.remap(
+        colour, cv2.perspectiveTransform(points, projection), None, cv2.INTER_NEAREST, borderValue=(170, 170, 170)
+    )

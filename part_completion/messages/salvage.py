@@ -5,12 +5,15 @@ from __future__ import annotations
 import bz2
 import io
 import re
+import shutil
 import sqlite3
 import struct
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from itertools import count, pairwise, takewhile
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
 import lz4.frame
 from rosbags.rosbag2.storage_mcap import DECOMPRESSORS
@@ -98,13 +101,19 @@ def _ros1(stream: BinaryIO, connections: dict[bytes, tuple[str, str]]) -> Iterat
 
 
 def _sqlite(file: Path) -> Iterator[Record]:
-    with closing(sqlite3.connect(f"{file.resolve().as_uri()}?immutable=1", uri=True)) as database:
+    with ExitStack() as stack:
+        options = "immutable=1"
+        if Path(f"{file}-wal").exists():  # replaying the log writes to the file, so that is done to a copy
+            scratch = stack.enter_context(TemporaryDirectory())
+            shutil.copyfile(f"{file}-wal", Path(scratch, "bag-wal"))
+            file, options = shutil.copyfile(file, Path(scratch, "bag")), ""
+        database = stack.enter_context(closing(sqlite3.connect(f"{file.resolve().as_uri()}?{options}", uri=True)))
         database.execute("PRAGMA writable_schema = ON")  # SQLite then opens a file that is shorter than it claims
         topics = {key: (name, kind) for key, name, kind in database.execute("SELECT id, name, type FROM topics")}
         # One row a query: a scan would stop at the first lost page, which may come before whole rows.
-        row = 1
-        while found := database.execute(
-            "SELECT topic_id, timestamp, data FROM messages WHERE id = ?", [row]
-        ).fetchone():
-            yield *topics[found[0]], found[1], found[2]
-            row += 1
+        query = "SELECT topic_id, timestamp, data FROM messages WHERE id = ?"
+        rows: Iterator[Any] = takewhile(bool, (database.execute(query, [key]).fetchone() for key in count(1)))
+        if file.stat().st_size % database.execute("PRAGMA page_size").fetchone()[0]:
+            rows = (row for row, _ in pairwise(rows))  # SQLite fills a torn page with zeros, so the last row is suspect
+        for topic, time, data in rows:
+            yield *topics[topic], time, data

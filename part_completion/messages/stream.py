@@ -27,6 +27,7 @@ _HOUSING = 0.2  # metres: a fixed frame bolted nearer than this to the camera is
 @dataclass(frozen=True, eq=False)
 class _Arrival:
     message: Message
+    frame: str
     stamp: int
     time: int
 
@@ -40,7 +41,7 @@ class _Feed:
     colours: deque[_Arrival] = field(default_factory=lambda: deque(maxlen=MAX_QUEUED))
     first: int | None = None  # when its first image came
     latest: _Arrival | None = None
-    suspect: _Arrival | None = None  # its stamp has jumped: either time has, or it is corrupt
+    suspect: _Arrival | None = None  # its stamp or its frame has jumped: the next image tells whether it is corrupt
     previous: int = 0  # the stamp of the last image to leave the queue
     colourless: int = 0  # images in a row that found no colour
 
@@ -52,7 +53,8 @@ class FrameStream:
         self.transforms = TransformBuffer()
         self.drops: Counter[str] = Counter()  # frames, by cause
         self.problem = ""  # why the latest frame was dropped
-        self.received = 0
+        self.reasons: dict[str, str] = {}  # the latest message for each cause, of a drop or of a warning
+        self.heard: Counter[str] = Counter()  # messages, by topic
         self._settings, self._report, self._lock = settings, report, RLock()
         self._volumes = volumes(settings.exclude)
         self._feeds: list[_Feed] = []
@@ -77,13 +79,18 @@ class FrameStream:
     def depth_topics(self) -> list[str]:
         return [feed.camera.depth for feed in self._feeds]
 
+    @property
+    def received(self) -> int:
+        return sum(self.heard[topic] for topic in self.depth_topics)
+
     def receive(self, topic: str, message: Message, now: int) -> None:
         with self._lock:
             self._now = now
-            arrival = _Arrival(message, stamp_of(message) + round(self._settings.time_offset * SECOND), now)
+            self.heard[topic] += 1
+            stamp = stamp_of(message) + round(self._settings.time_offset * SECOND)
+            arrival = _Arrival(message, frame_of(message), stamp, now)
             for feed in self._feeds:
                 if topic == feed.camera.depth:
-                    self.received += 1
                     self._admit(feed, arrival)
                 elif topic == feed.camera.colour:
                     feed.colours.append(arrival)
@@ -93,7 +100,7 @@ class FrameStream:
     def receive_tf(self, message: Message, static: bool) -> None:
         with self._lock:
             for link in self.transforms.add(message, static):
-                self._say("bad tf", f"ignoring TF {link}, which is not a rigid transform between two frames")
+                self._say("transform", f"ignoring TF {link}, which is not a rigid transform between two frames")
 
     def clear(self) -> None:
         """Forget the images that wait."""
@@ -122,7 +129,7 @@ class FrameStream:
         with self._lock:
             self.drops[error.cause] += 1
             self.problem = f"{topic}: {error}"
-            self._say(error.cause, f"dropping frames from {self.problem}")
+            self._say(error.cause, self.problem, "dropping frames from ")
 
     def _admit(self, feed: _Feed, arrival: _Arrival) -> None:
         latest, suspect, feed.suspect = feed.latest, feed.suspect, None
@@ -133,7 +140,8 @@ class FrameStream:
                 self._accept_jump(feed, suspect)
                 return self._admit(feed, arrival)
             offset = (suspect.stamp - latest.stamp) / SECOND
-            self.drop(feed.camera.depth, BadFrame("stamp", f"one stamp is {offset:+.3f} s from its neighbours'"))
+            odd = f"one image is stamped {offset:+.3f} s from the last, in {suspect.frame!r}"
+            self.drop(feed.camera.depth, BadFrame("header", f"{odd}, and the next does not follow it"))
         elif _jumped(latest, arrival):
             feed.suspect = arrival
             return
@@ -143,7 +151,7 @@ class FrameStream:
         assert feed.latest
         if arrival.stamp < feed.latest.stamp:
             self._say(
-                "jump", f"time jumped back by {(feed.latest.stamp - arrival.stamp) / SECOND:.3f} s: starting afresh"
+                "time", f"time jumped back by {(feed.latest.stamp - arrival.stamp) / SECOND:.3f} s: starting afresh"
             )
             self.transforms.forget_after(max((arrival.stamp + feed.latest.stamp) // 2, arrival.stamp + SECOND))
             feed.depths.clear()
@@ -162,18 +170,23 @@ class FrameStream:
         patience, captures = round(self._settings.max_wait * SECOND), []
         if feed.suspect and not feed.depths and now - feed.suspect.time >= patience:
             self._accept_jump(feed, feed.suspect)
-        while feed.depths:
-            arrival = feed.depths[0]
+        waiting: list[BadFrame] = []
+        for arrival in list(feed.depths):
             overdue = now - arrival.time >= patience
             if not overdue and self._awaits_colour(feed, arrival, now):
                 break
             try:
                 captures.append(self._gather(feed, arrival, settled=now - (feed.first or 0) >= patience))
             except BadFrame as error:
+                waiting.append(error)
                 if error.cause != "too fast" and not overdue:
-                    break
-                self.drop(feed.camera.depth, error)
-            feed.previous = feed.depths.popleft().stamp
+                    continue
+            # What has come for this image would have come for the earlier ones by now.
+            for cause in waiting:
+                self.drop(feed.camera.depth, cause)
+            while feed.depths.popleft() is not arrival:
+                pass
+            feed.previous, waiting = arrival.stamp, []
         return captures
 
     @staticmethod
@@ -212,10 +225,9 @@ class FrameStream:
         while feed.colours[0] is not nearest:
             feed.colours.popleft()
         try:
-            frames = frame_of(nearest.message), frame_of(depth.message)
-            if frames[0] == frames[1]:
+            if nearest.frame == depth.frame:
                 return nearest.message, np.eye(4)
-            return nearest.message, self.transforms.lookup(frames[0], _sensor(feed, depth), depth.stamp)
+            return nearest.message, self.transforms.lookup(nearest.frame, _sensor(feed, depth), depth.stamp)
         except BadFrame as error:
             self._colourless(error)
             return None, np.eye(4)
@@ -223,15 +235,16 @@ class FrameStream:
     def _colourless(self, error: BadFrame) -> None:
         self._say("colour", f"going on without colour: {error}")
 
-    def _say(self, cause: str, text: str) -> None:
+    def _say(self, cause: str, text: str, lead: str = "") -> None:
+        self.reasons[cause] = text
         if cause not in self._reported or self._now - self._reported[cause] >= _REPORT_PERIOD:
             self._reported[cause] = self._now
-            self._report(" ".join(text.split()))
+            self._report(lead + " ".join(text.split()))
 
 
 def _sensor(feed: _Feed, arrival: _Arrival) -> str:
-    return feed.camera.optical_frame or frame_of(arrival.message) or "camera"
+    return feed.camera.optical_frame or arrival.frame or "camera"
 
 
 def _jumped(before: _Arrival, after: _Arrival) -> bool:
-    return not 0 <= after.stamp - before.stamp <= after.time - before.time + _LEAP
+    return after.frame != before.frame or not 0 <= after.stamp - before.stamp <= after.time - before.time + _LEAP

@@ -40,6 +40,8 @@ class _Link:
         del self.stamps[:expired], self.poses[:expired]
 
     def at(self, stamp: int) -> Array:
+        if not self.stamps:
+            raise BadFrame("tf", f"no TF {self.parent} -> {self.child} has come since time jumped back")
         first, last = self.stamps[0], self.stamps[-1]
         if not self.static and not first <= stamp <= last:
             offset, side = (stamp - last, "after the latest") if stamp > last else (first - stamp, "before the first")
@@ -91,8 +93,10 @@ class TransformBuffer:
         return refused
 
     def forget_after(self, stamp: int) -> None:
-        """Time has jumped back: drop the moving links that are still past `stamp`."""
-        self._links = {child: link for child, link in self._links.items() if link.static or link.stamps[-1] <= stamp}
+        """Time has jumped back: empty the moving links that are still past `stamp`. The tree keeps its shape."""
+        for link in self._links.values():
+            if not link.static and link.stamps[-1:] > [stamp]:
+                link.stamps, link.poses = [], []
 
     def frames(self) -> list[str]:
         return sorted(self._links)
