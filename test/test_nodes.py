@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from part_completion import InputError
+from part_completion import InputError, Pipeline
 from part_completion.demo import CAD_KIT
 from part_completion.demo.cell import T_TOOL_CAMERA, Cell, around_chair
 from part_completion.geometry.poses import rigid
@@ -248,3 +248,28 @@ def test_recorded_frames_of_ours_are_not_relayed(start):
     publisher = rig.node.create_publisher(TFMessage, "/part_completion/recorded/tf", 1)
     rig.wait(rig.frames, partial(publisher.publish, TFMessage(transforms=recorded)))
     assert list(rig.frames()) == ["base_link"]
+
+
+def test_a_real_recording_gives_live_what_it_gives_from_its_bag(start, shared):
+    from rclpy.qos import DurabilityPolicy, QoSProfile
+    from rosbags.rosbag2 import Reader
+
+    from part_completion.messages.bags import read_frames
+    from part_completion.ros.interfaces import message_class
+
+    bag, pipeline = shared / "data/recordings/rocking_chair", Pipeline()
+    for frame in read_frames(bag):
+        pipeline.add(frame)
+    chair = max(pipeline.complete().objects, key=lambda whole: whole.score)
+
+    _, rig = start(camera=None)
+    rig.listen("parts")
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    with Reader(bag) as reader:  # each topic holds one message, which goes out as it was recorded
+        for connection, _, data in reader.messages():
+            rig.node.create_publisher(message_class(connection.msgtype), connection.topic, latched).publish(bytes(data))
+    rig.wait(lambda: rig.poses("objects") and rig.poses("parts"))
+    category, pose = rig.poses("objects")[chair.name]
+    assert category == chair.category == "chair" and np.allclose(pose, chair.T_world_object, atol=0.01)
+    labels = {label for frame, (label, _) in rig.poses("parts").items() if frame.startswith(f"{chair.name}/")}
+    assert labels == {part.label for part in chair.parts} > {"seat", "back"}

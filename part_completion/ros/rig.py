@@ -54,14 +54,14 @@ def running_nodes(*ros_arguments: str, **parameters: object) -> Iterator[Nodes]:
 class Rig:
     """A simulated wrist camera and a listener. Messages are received only inside its methods."""
 
-    def __init__(self, T_tool_camera: Array | None, namespace: str = "/", tf: str = "/tf") -> None:
+    def __init__(self, T_tool_camera: Array | None, namespace: str = "/", tf: str = "/tf", context: Any = None) -> None:
         """With no `T_tool_camera`, it only listens."""
         remap = ["--ros-args", "-r", f"/tf:={tf}"]
-        self.node = Node("rig", namespace=namespace, cli_args=remap, start_parameter_services=False)
+        self.node = Node("rig", namespace=namespace, cli_args=remap, context=context, start_parameter_services=False)
         self.latest: dict[str, Any] = {}  # by topic
         self.on_message: Callable[[str, Any], None] = lambda topic, message: None
         self._transforms: dict[str, Any] = {}  # by child
-        self._executor = SingleThreadedExecutor()
+        self._executor = SingleThreadedExecutor(context=context)
         self._executor.add_node(self.node)
         if T_tool_camera is not None:
             self.camera = SimulatedCamera(self.node, T_tool_camera)
@@ -129,11 +129,8 @@ class Rig:
 
     def poses(self, topic: str) -> dict[str, tuple[str, Array]]:
         """The class and the pose of each of the latest detections, by id."""
-        answers = {each.id: each.results[0] for each in self.latest[topic].detections} if topic in self.latest else {}
-        return {
-            name: (answer.hypothesis.class_id, _matrix(answer.pose.pose.position, answer.pose.pose.orientation))
-            for name, answer in answers.items()
-        }
+        detections = self.latest[topic].detections if topic in self.latest else ()
+        return {each.id: (each.results[0].hypothesis.class_id, pose_of(each)) for each in detections}
 
     def frames(self) -> dict[str, tuple[str, Array]]:
         """The parent and T_parent_child of the frames that are still sent: those of the latest `objects`, or newer."""
@@ -148,6 +145,11 @@ class Rig:
         if topic == "tf":
             self._transforms |= {each.child_frame_id: each for each in message.transforms}
         self.on_message(topic, message)
+
+
+def pose_of(detection: Any) -> Array:
+    pose = detection.results[0].pose.pose
+    return _matrix(pose.position, pose.orientation)
 
 
 def _matrix(place: Any, turn: Any) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,10 @@ _OPTICAL = "camera_optical_frame"
 class SimulatedCamera:
     def __init__(self, node: Node, T_tool_camera: Array, qos: Any = 5) -> None:
         self._node = node
+        self.on_sent: Callable[[int], object] = lambda stamp: None
         kinds = {DEPTH: "Image", COLOUR: "Image"}
         kinds |= {"camera/depth/camera_info": "CameraInfo", "camera/color/camera_info": "CameraInfo"}
-        self.publishers = {
+        self._publishers = {
             topic: node.create_publisher(message_class(f"sensor_msgs/msg/{kind}"), topic, qos)
             for topic, kind in kinds.items()
         }
@@ -31,8 +33,8 @@ class SimulatedCamera:
         mount = Builder(message_class, _OPTICAL, 0).transform("tool0", _OPTICAL, T_tool_camera)
         self._static.publish(TFMessage(transforms=[mount]))
 
-    def send(self, frame: Frame, T_world_tool: Array, **replaced: Any) -> int:
-        """Publish under the present time, which is returned. `replaced` overwrites fields of the depth image."""
+    def send(self, frame: Frame, T_world_tool: Array, **replaced: Any) -> None:
+        """Publish under the present time. `replaced` overwrites fields of the depth image."""
         stamp = self._node.get_clock().now().nanoseconds
         build, (height, width) = Builder(message_class, _OPTICAL, stamp), frame.depth.shape
         self._tf.publish(TFMessage(transforms=[build.transform(frame.world, "tool0", T_world_tool)]))
@@ -42,10 +44,10 @@ class SimulatedCamera:
         for field, value in replaced.items():
             setattr(depth, field, value)
         images = {DEPTH: depth, COLOUR: build.image(np.asarray(frame.colour), "rgb8")}
-        for topic, publisher in reversed(self.publishers.items()):
+        for topic, publisher in reversed(self._publishers.items()):
             publisher.publish(images.get(topic, info))
-        return stamp
+        self.on_sent(stamp)
 
     def close(self) -> None:
-        for publisher in (*self.publishers.values(), self._tf, self._static):
+        for publisher in (*self._publishers.values(), self._tf, self._static):
             self._node.destroy_publisher(publisher)

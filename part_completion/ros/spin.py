@@ -11,10 +11,15 @@ import rclpy
 from rclpy.executors import Executor
 from rclpy.signals import SignalHandlerOptions
 
+from part_completion.results import InputError
+
 
 def start(arguments: list[str]) -> None:
     """rclpy's own signal handlers would end the context under the feet of threads that still use it."""
-    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(str(error)) from None
 
 
 def spin_until_stopped(executor: Executor) -> None:
