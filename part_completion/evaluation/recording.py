@@ -16,8 +16,9 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from part_completion.files import written
-from part_completion.messages.outgoing import NAMESPACE, TOPICS, Outgoing
+from part_completion.messages.outgoing import Outgoing
 from part_completion.results import Result
+from part_completion.topics import NAMESPACE, TOPICS
 
 _VISION_MSGS = {
     "Detection3DArray": "std_msgs/Header header\nDetection3D[] detections",
