@@ -11,7 +11,9 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["py.typed", "evaluation/page.*", "weights/*.safetensors", "demo/kits/*/*.*", "demo/kits/*/parts/*"]},
+    package_data={
+        NAME: ["py.typed", "evaluation/page.*", "weights/*.safetensors", "demo/kits/*/*.*", "demo/kits/*/parts/*"]
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -37,7 +39,7 @@ setup(
         "trimesh>=4",
         "typer>=0.12",
     ],
-    extras_require={"cuda": ["numba-cuda"], "test": ["pytest"], "lint": ["mypy", "ruff", "types-PyYAML"]},
+    extras_require={"cuda": ["numba-cuda"], "test": ["psutil", "pytest"], "lint": ["mypy", "ruff", "types-PyYAML"]},
     entry_points={"console_scripts": ["part-completion = part_completion.cli.main:main"]},
     zip_safe=False,
 )

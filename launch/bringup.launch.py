@@ -12,7 +12,6 @@ from launch.actions import (
     OpaqueFunction,
     RegisterEventHandler,
     SetEnvironmentVariable,
-    Shutdown,
 )
 from launch.event_handlers import OnProcessIO
 from launch_ros.actions import Node
@@ -62,11 +61,11 @@ def actions(context):
         arguments=["node", *(["--recorded-tf"] if bag else [])],
         parameters=[each for each in parameters if each],
         output="screen",
-        on_exit=Shutdown(),
+        on_exit=fail_with,
     )
 
     def play(_):
-        return ExecuteProcess(cmd=bag_command(bag, nodes.expanded_node_namespace), output="screen")
+        return ExecuteProcess(cmd=bag_command(bag, nodes.expanded_node_namespace), output="screen", on_exit=fail_with)
 
     def view(fixed_frame):
         layout = get_package_share_path(PACKAGE) / "config" / "part_completion.rviz"
@@ -80,6 +79,12 @@ def actions(context):
     waiting = [when_logged(nodes, READY, play)] if bag else []
     waiting += [when_logged(nodes, FIXED_FRAME, view)] if rviz else []
     return waiting + started
+
+
+def fail_with(event, context):
+    """Launch would otherwise go on, or end with a status of 0."""
+    if event.returncode and not context.is_shutdown:
+        raise RuntimeError(f"{event.process_name} has failed: its error is above")
 
 
 def flag(name, text):

@@ -66,4 +66,4 @@ def _draw(things: Sequence[tuple[Mesh, Colour]]) -> Array:
     camera = pinhole(width, height, 1.2 * width)
     rng = np.random.default_rng(0)
     view = film(meshes, _VIEW, rng, intrinsics=camera, shape=(height, width), floor=False, colours=colours, noise=0)
-    return np.where(view.depth[..., None] > 0, np.asarray(view.colour), np.uint8(PAPER))
+    return np.where(view.depth[..., None] > 0, np.asarray(view.colour), np.array(PAPER, np.uint8))

@@ -27,7 +27,7 @@ class Inputs:
         self.problem = ""  # why no camera has been chosen
         self._node, self._settings, self._stream, self._on_message = node, settings, stream, on_message
         self._subscriptions: dict[str, tuple[QoSProfile, Any]] = {}
-        node.create_subscription(TFMessage, "/tf", partial(self._receive_tf, static=False), TF_QOS)
+        self._tf = node.create_subscription(TFMessage, "/tf", self._drain_tf, TF_QOS)
         node.create_subscription(TFMessage, "/tf_static", partial(self._receive_tf, static=True), STATIC_TF_QOS)
 
     def relay_recorded_tf(self) -> None:
@@ -78,6 +78,14 @@ class Inputs:
         if self.enabled or self._stream.topics.get(topic) == "sensor_msgs/msg/CameraInfo":
             self._stream.receive(topic, message, monotonic_ns())
             self._on_message()
+
+    def _drain_tf(self, message: TFMessage) -> None:
+        """The executor takes one message a topic in each round, at which TF would fall behind the images."""
+        self._receive_tf(message, static=False)
+        for _ in range(TF_QOS.depth):
+            if (taken := self._tf.handle.take_message(TFMessage, False)) is None:
+                break
+            self._receive_tf(taken[0], static=False)
 
     def _receive_tf(self, message: TFMessage, *, static: bool) -> None:
         if (theirs := self._theirs(message)).transforms:

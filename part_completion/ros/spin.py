@@ -16,6 +16,7 @@ from part_completion.results import InputError
 
 def start(arguments: list[str]) -> None:
     """rclpy's own signal handlers would end the context under the feet of threads that still use it."""
+    sys.setswitchinterval(0.001)  # or each of the executor's calls into C waits 5 ms for a search to let go of the GIL
     try:
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:

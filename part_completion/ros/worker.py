@@ -10,11 +10,14 @@ from threading import Event, Thread
 from time import monotonic, monotonic_ns
 from typing import Any
 
+import numpy as np
+
 from part_completion.assembly.kit import Kit
+from part_completion.geometry.raster import pinhole
 from part_completion.messages.fields import SECOND
 from part_completion.messages.stream import FrameStream
 from part_completion.pipeline import Pipeline
-from part_completion.results import AssemblyResult, InputError, Result
+from part_completion.results import AssemblyResult, Frame, InputError, Result
 
 _POLL = 0.05  # seconds, so that the stream's waits expire
 _SEARCH_PERIOD, _OBJECTS_PERIOD = 0.2, 1.0  # the least seconds from the end of one search to the next
@@ -79,12 +82,16 @@ class Worker:
         self._thread = Thread(target=self._run, name="map")
 
     def start(self) -> None:
+        """Fusion is compiled first, or a first run would lose the frames of its first seconds."""
+        self.pipeline.add(Frame(np.ones((48, 64), np.float32), pinhole(64, 48, 60.0)))
+        self.pipeline.reset()
+        self._epoch = self.pipeline.epoch
         self._thread.start()
 
     def stop(self) -> None:
-        """A search under way cannot be interrupted: it runs on, and its result is dropped."""
+        """A search or a compilation under way cannot be interrupted: it runs on, and its result is dropped."""
         self._stopped = True
-        self._thread.join()
+        self._thread.join(timeout=2)
         self._searcher.shutdown(wait=False)
 
     def wake(self) -> None:
@@ -121,7 +128,7 @@ class Worker:
                 self._step()
             except Exception as error:  # whatever it was, the next frame deserves its turn
                 self._fail(error)
-            if self._answer is not before:
+            if self._answer is not before and not self._stopped:
                 self._on_answer()
 
     def _step(self) -> None:
@@ -189,7 +196,7 @@ class Worker:
 
     def _searching(self, reason: str) -> AssemblyResult | None:
         kit = self.pipeline.kit
-        return kit and AssemblyResult(kit.name, "searching", reason, self.fused.stamp)
+        return None if kit is None else AssemblyResult(kit.name, "searching", reason, self.fused.stamp)
 
     def _revise(self, **changes: Any) -> None:
         self._answer = replace(self._answer, result=replace(self._answer.result, **changes))
