@@ -128,10 +128,11 @@ def add_pedestal(shop: Workshop, column: str, foot: str, radius: float, height: 
 
 
 def add_boards(shop: Workshop, label: str, size: tuple[float, float], bottom: float, top: float) -> None:
-    """A level rectangle of slats."""
+    """A level panel of slats, held together by two battens."""
     along = shop.count(0, 1)
-    count = int(np.clip(size[along] / shop.between(0.06, 0.14), 3, 9))
-    width = size[along] / count - shop.between(0.004, 0.025)
-    for centre in np.linspace(-1, 1, count) * (size[along] - width) / 2:
-        slat, middle = ((width, size[1]), (centre, 0)) if along == 0 else ((size[0], width), (0, centre))
-        shop.add(label, shapes.slab(outline(slat), bottom, top, middle))
+    count, length = int(np.clip(size[along] / shop.between(0.06, 0.14), 3, 9)), size[1 - along]
+    width, order = size[along] / count - shop.between(0.004, 0.025), 1 - 2 * along
+    slats = [((width, length), (centre, 0.0)) for centre in np.linspace(-1, 1, count) * (size[along] - width) / 2]
+    battens = [((size[along], 0.03), (0.0, side * (length / 2 - 0.015))) for side in (1, -1)]
+    boards = [shapes.slab(outline(each[::order]), bottom, top, middle[::order]) for each, middle in slats + battens]
+    shop.add(label, *boards)

@@ -58,7 +58,7 @@ def dining_chair(shop: Workshop, width: float | None = None, low: bool = False) 
     bases.add_rails(shop, "seat", legs, height - apron / 2, outline((0.6 * size, apron)))
     seat = depth - size + shop.maybe(0.5, 0, 0.03), width + shop.maybe(0.3, 0, 0.03)
     if thickness < 0.03 and shop.chance(0.2):
-        bases.add_boards(shop, "seat", (depth, width - 2 * size), height, height + thickness)
+        bases.add_boards(shop, "seat", (depth - size, width - size), height, height + thickness)
     else:
         shape = outline(seat, shop.pick([SQUARE, SQUARE, 8, 5]))
         shop.add("seat", shapes.slab(shape, height, height + thickness, ((seat[0] - depth) / 2 + size, 0)))

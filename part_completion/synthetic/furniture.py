@@ -40,6 +40,8 @@ FAMILIES: dict[str, dict[Family, float]] = {
         others.person: 1,
         others.building: 2,
         others.sticks: 1,
+        others.fixtures: 4,
+        others.jumble: 3,
     },
 }
 # Families that training never sees, for measuring how far it carries.

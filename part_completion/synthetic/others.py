@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from part_completion.geometry.poses import about_z, rigid
 from part_completion.synthetic import shapes
-from part_completion.synthetic.product import Workshop
+from part_completion.synthetic.product import Part, Workshop
 from part_completion.synthetic.shapes import ROUND, outline
 
 
@@ -77,3 +77,24 @@ def sticks(shop: Workshop) -> None:
         start = shop.pick(joints[-2:])
         joints.append(start + scale * (shop.rng.normal(0, 0.5, 3) + (0, 0, 0.3)))
         shop.add("other", shapes.sweep([start, joints[-1]], shop.section(scale * shop.between(0.04, 0.25))))
+
+
+def fixtures(shop: Workshop) -> None:
+    """Things off the floor: a picture, a curtain, a lamp, what lies on a table, a scrap of wall."""
+    height, scale = shop.between(0.3, 1.8), shop.between(0.15, 0.8)
+    for _ in range(shop.count(1, 4)):
+        half = scale * shop.rng.uniform(0.2, 1, 3)
+        half[shop.pick([0, 0, 0, 1, 2])] *= shop.pick([0.03, 0.03, 0.4])
+        centre = (0, 0, height + scale) + scale * shop.rng.uniform(-0.6, 0.6, 3) * (0.3, 1, 0.5)
+        shop.add("other", shapes.cushion(centre - half, centre + half, shop.between(1.5, 12)))
+    # A speck that no camera sees, and that keeps the rest off the floor.
+    shop.add("other", shapes.box((0, 0, 0), (1e-3, 1e-3, 1e-3)))
+
+
+def jumble(shop: Workshop) -> None:
+    """A cluttered corner that detection could not take apart."""
+    for _ in range(shop.count(2, 4)):
+        first = len(shop.parts)
+        shop.pick([cartons, heap, turned, building, building, sticks, fixtures])(shop)
+        pose = rigid(about_z(shop.pick([0, np.pi / 2, shop.between(0, 6)])), (*shop.rng.uniform(-0.5, 0.5, 2), 0))
+        shop.parts[first:] = [Part("other", part.mesh.moved(pose)) for part in shop.parts[first:]]

@@ -101,9 +101,10 @@ def hutch(shop: Workshop) -> None:
 
 
 def bookcase(shop: Workshop) -> None:
-    width, height = shop.pick([((0.2, 1.0), (0.6, 1.3)), ((0.3, 1.5), (0.9, 2.1)), ((0.7, 1.7), (0.3, 0.85))])
-    x, y = shop.between(0.1, 0.25), shop.between(*width) / 2
-    lift = _add_feet(shop, x, y, 0.15)
+    width, height = shop.pick([((0.2, 1.0), (0.6, 1.3)), ((0.3, 1.5), (0.9, 2.1)), ((0.7, 1.7), (0.25, 0.85))])
+    low = height[1] < 1  # a television's bench
+    x, y = shop.between(0.1, 0.3 if low else 0.25), shop.between(*width) / 2
+    lift = _add_feet(shop, x, y, 0.45 if low else 0.1)
     _add_carcass(shop, x, y, lift, lift + shop.between(*height), ["open"])
 
 

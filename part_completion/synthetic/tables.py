@@ -11,7 +11,7 @@ from part_completion.synthetic.shapes import ROUND, SQUARE, outline
 
 # The ranges of depth, width and height of dining, coffee, side and console tables.
 _SIZES = (
-    ((0.6, 1.0), (0.8, 1.9), (0.66, 0.78)),
+    ((0.65, 1.1), (1.0, 2.4), (0.68, 0.78)),
     ((0.6, 0.9), (0.7, 1.3), (0.66, 0.95)),
     ((0.45, 0.8), (0.7, 1.3), (0.3, 0.52)),
     ((0.35, 0.65), (0.42, 0.75), (0.38, 0.75)),

@@ -30,7 +30,7 @@ SAMPLE = np.dtype(
     ]
 )
 Source = Callable[[np.random.Generator], Product]
-_SHARES = {"chair": 0.33, "table": 0.22, "cabinet": 0.11, "bookshelf": 0.12, "bed": 0.04, "bin": 0.07, OTHER: 0.11}
+_SHARES = {"chair": 0.31, "table": 0.22, "cabinet": 0.1, "bookshelf": 0.11, "bed": 0.04, "bin": 0.07, OTHER: 0.15}
 _MIN_POINTS, _ATTEMPTS = 150, 50
 
 

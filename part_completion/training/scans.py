@@ -13,12 +13,11 @@ from part_completion.geometry.poses import about_z, orbit, rigid, transform
 from part_completion.geometry.raster import pinhole, pixel_rays, render_mesh
 from part_completion.results import Array, Frame
 from part_completion.scene.sightings import Keyframe, Sightings
-from part_completion.synthetic import shapes
-from part_completion.synthetic.furniture import generate
 from part_completion.synthetic.product import Product, Workshop
 from part_completion.synthetic.sensor import FLOOR, degrade
+from part_completion.training.surroundings import companions, occluder, strays
 
-_PIXELS = 104  # across the product: about three to a voxel
+_IMAGE = 104, 104  # about three pixels to a voxel
 _BACKDROP = 7.0  # metres to the room's far walls
 
 
@@ -27,6 +26,43 @@ class Scan:
     points: Array  # (N, 3) what detection took for the object
     sightings: Sightings
     base: float | None
+
+
+@dataclass(frozen=True)
+class _Camera:
+    """One camera's faults."""
+
+    noise: float
+    holes: float  # how much returns no depth
+    warp: float  # metres by which depth ripples and the pose is wrong
+    loses_thin_parts: bool
+    sharp: bool  # our pixels are larger than a real camera's, so free space is mostly judged without their faults
+
+    @classmethod
+    def draw(cls, shop: Workshop) -> _Camera:
+        warp = shop.maybe(0.22, 0.004, 0.02)
+        noise = shop.between(0.3, 1.2) if warp else shop.between(0.05, 0.6)
+        return cls(noise, shop.maybe(0.3, 0.1, 0.4), warp, shop.chance(0.2), shop.chance(0.65))
+
+    def view(
+        self, exact: Array, wanted: Array, pose: Array, intrinsics: Array, rng: np.random.Generator
+    ) -> tuple[Array, Keyframe]:
+        """The points measured at the `wanted` pixels of an `exact` depth image, and the keyframe."""
+
+        def blotches() -> Array:
+            return cv2.resize(rng.random((9, 9), np.float32), _IMAGE, interpolation=cv2.INTER_CUBIC)
+
+        if self.warp:
+            exact = exact + (exact > 0) * (blotches() - 0.5) * np.float32(4 * self.warp)
+            pose = rigid(None, rng.normal(0, 0.7 * self.warp, 3)) @ pose
+        if self.holes:
+            exact = exact * (blotches() > self.holes)
+        if self.loses_thin_parts:
+            wanted = wanted & (cv2.morphologyEx(wanted.view(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) > 0)
+        depth = degrade(exact, rng, self.noise)
+        kept = wanted & (depth > 0) & (np.abs(depth - exact) < 0.05 + 6 * self.warp)
+        points = transform(pose, pixel_rays(intrinsics, _IMAGE)[kept] * depth[kept, None])
+        return points, Keyframe.of(Frame(exact if self.sharp else depth, intrinsics, pose))
 
 
 def vary(product: Product, shop: Workshop) -> Product:
@@ -45,42 +81,37 @@ def vary(product: Product, shop: Workshop) -> Product:
 def scan(product: Product, shop: Workshop) -> Scan:
     """One to three views of a product. It may come without its background, or without any camera."""
     low, high = product.mesh.vertices.min(axis=0), product.mesh.vertices.max(axis=0)
-    cut_out, cameraless = shop.chance(0.16), shop.chance(0.06)
-    own = Mesh.joined([product.mesh, *_strays(product, shop, low, high)])
-    diagonal = float(np.linalg.norm(high - low))
+    cut_out, camera, diagonal = shop.chance(0.15), _Camera.draw(shop), float(np.linalg.norm(high - low))
     distance = max(shop.between(1.1, 3.6), diagonal * shop.between(0.9, 1.3))
-    yaw, pitch = shop.between(0, 2 * np.pi), shop.between(0.05, 0.6) if shop.chance(0.75) else shop.between(-0.05, 1.0)
+    yaw, pitch = shop.between(0, 2 * np.pi), shop.between(0.05, 0.6) if shop.chance(0.75) else shop.between(-0.2, 1.0)
+    pitch = max(pitch, (0.1 - high[2] / 2) / distance)
     views = shop.pick([1, 1, 2] if cut_out else [1, 2, 2, 3])
     arc = shop.between(0.3, 1.4) if shop.chance(0.85) else shop.between(1.5, 4.5)
-    others = [] if cut_out else [FLOOR, *_occluders(shop, diagonal, distance, yaw)]
-    world = Mesh.joined([own, *others])
-    zoom = shop.between(1.2, 1.6) if shop.chance(0.1) else 1.0
-    intrinsics = pinhole(_PIXELS, _PIXELS, zoom * _PIXELS * distance / diagonal)
-    rays, noise, holes = pixel_rays(intrinsics, (_PIXELS, _PIXELS)), shop.between(0.05, 0.7), shop.maybe(0.3, 0.1, 0.4)
-    loses_thin_parts, sharp = shop.chance(0.2), shop.chance(0.6)
-    clouds, keyframes = [], []
-    for turn in np.linspace(-arc / 2, arc / 2, views) * (views > 1):
-        target = (low + high) / 2 + shop.rng.normal(0, 0.3 * (zoom - 1) * diagonal / 2, 3)
-        pose = orbit(target, distance, yaw + turn, pitch)
-        exact, face = render_mesh(world, pose, intrinsics, (_PIXELS, _PIXELS))
-        exact[(face < 0) | (exact > _BACKDROP)] = 0 if cut_out else _BACKDROP
-        if holes:
-            patches = cv2.resize(shop.rng.random((9, 9), np.float32), exact.shape, interpolation=cv2.INTER_CUBIC)
-            exact[patches < holes] = 0
-        depth, on_object = degrade(exact, shop.rng, noise), (face >= 0) & (face < len(own.faces))
-        if loses_thin_parts:
-            on_object &= cv2.morphologyEx(on_object.view(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) > 0
-        kept = on_object & (depth > 0) & (np.abs(depth - exact) < 0.05)
-        clouds.append(transform(pose, rays[kept] * depth[kept, None]))
-        # These pixels are larger than a real camera's, and so are their faults.
-        keyframes.append(Keyframe.of(Frame(exact if sharp else depth, intrinsics, pose)))
-    points = np.vstack(clouds)
+    own, others = [product.mesh, *strays(product, shop, low, high)], []
     if not cut_out:
-        points = points[points[:, 2] > shop.between(0.005, 0.06) * min(1, high[2])]
+        beside = companions(product, shop, low, high)
+        # Detection leaves the seats of chairs with their table, and at times whole chairs.
+        joined = shop.count(0, len(beside)) if product.category == "table" and shop.chance(0.5) else 0
+        own, others = own + beside[:joined], [FLOOR, *beside[joined:]]
+        others += [occluder(shop, diagonal, distance, yaw)] if shop.chance(0.3) else []
+    world, own_faces = Mesh.joined(own + others), sum(len(mesh.faces) for mesh in own)
+    zoom = shop.between(1.2, 1.6) if shop.chance(0.1) else 1.0
+    intrinsics, taken = pinhole(*_IMAGE, zoom * _IMAGE[0] * distance / diagonal), []
+    for turn in np.linspace(-arc / 2, arc / 2, views) * (views > 1):
+        pose = orbit(
+            (low + high) / 2 + shop.rng.normal(0, 0.15 * (zoom - 1) * diagonal, 3), distance, yaw + turn, pitch
+        )
+        exact, face = render_mesh(world, pose, intrinsics, _IMAGE)
+        exact[(face < 0) | (exact > _BACKDROP)] = 0 if cut_out else _BACKDROP
+        taken.append(camera.view(exact, (face >= 0) & (face < own_faces), pose, intrinsics, shop.rng))
+    points = np.vstack([points for points, _ in taken])
+    if not cut_out:
+        points = points[points[:, 2] > shop.between(0.005, 0.06 + 4 * camera.warp) * min(1, high[2])]
     if len(points) and shop.chance(0.1):
         along = points @ shop.rng.normal(0, 1, 3)
         points = points[along <= np.quantile(along, shop.between(0.6, 0.95))]
-    return Scan(points, Sightings(() if cameraless else tuple(keyframes)), None if cut_out else 0.0)
+    keyframes = () if shop.chance(0.06) else tuple(keyframe for _, keyframe in taken)
+    return Scan(points, Sightings(keyframes), None if cut_out else 0.0)
 
 
 def guess_axes(shop: Workshop, supported: bool) -> Array:
@@ -88,30 +119,3 @@ def guess_axes(shop: Workshop, supported: bool) -> Array:
     yaw = shop.rng.normal(0, 0.02) if shop.chance(0.85) else shop.between(-np.pi / 4, np.pi / 4)
     tilt = shop.rng.normal(0, 0.006 if supported else 0.035, 2) * shop.pick([0, 1, 1])
     return Rotation.from_rotvec([*tilt, 0]).as_matrix() @ about_z(yaw)
-
-
-def _strays(product: Product, shop: Workshop, low: Array, high: Array) -> list[Mesh]:
-    """What detection wrongly joins to an object: things lying on it, a scrap of wall or floor, a neighbour's edge."""
-    strays = []
-    if product.category in ("table", "cabinet", "bookshelf") and shop.chance(0.2):
-        for _ in range(shop.count(1, 4)):
-            half = shop.rng.uniform(0.02, 0.11, 3)
-            centre = np.append((low + (high - low) * shop.rng.uniform(0.2, 0.8, 3))[:2], high[2] + half[2])
-            strays.append(shapes.cushion(centre - half, centre + half, shop.between(2, 10)))
-    if shop.chance(0.15):
-        size = (high - low) * shop.rng.uniform(0.03, 0.4, 3)
-        centre, axis = low + (high - low) * shop.rng.random(3), shop.count(0, 2)
-        centre[axis] = 0.03 if axis == 2 else shop.pick([low[axis] - 0.04, high[axis] + 0.04])
-        size[axis] = 0.03
-        strays.append(shapes.box(centre - size / 2, centre + size / 2))
-    return strays
-
-
-def _occluders(shop: Workshop, diagonal: float, distance: float, yaw: float) -> list[Mesh]:
-    """Other furniture between the camera and the product, or right beside it."""
-    if not shop.chance(0.35):
-        return []
-    occluder = generate(shop.pick(["chair", "chair", "table", "table", "cabinet", "other"]), shop.rng).mesh
-    ahead = shop.between(0.3 * diagonal + 0.2, max(0.55 * distance, 0.3 * diagonal + 0.3))
-    place = about_z(yaw) @ (ahead, shop.between(-0.6, 0.6), 0)
-    return [occluder.moved(rigid(about_z(shop.between(0, 2 * np.pi)), place))]
