@@ -34,7 +34,7 @@ setup(
         "rich",
         "rosbags>=0.10",
         "safetensors",
-        "scipy>=1.11",
+        "scipy>=1.10",
         "torch>=2.3",
         "trimesh>=4",
         "typer>=0.12",

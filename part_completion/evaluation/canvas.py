@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -28,12 +28,13 @@ class Canvas:
         local = transform(inverse(T_world_camera), subject)
         slopes = local[:, :2] / local[:, 2:]
         low, high = slopes.min(axis=0), slopes.max(axis=0)
-        focal = 0.74 * self._side / max((high - low).max(), 1e-6)
+        focal = 0.76 * self._side / max((high - low).max(), 1e-6)
         self._intrinsics = pinhole(self._side, self._side, focal)
         self._intrinsics[:2, 2] += [0, 0.02 * self._side] - focal * (low + high) / 2
         self._light = T_world_camera[:3, :3] @ unit([-0.35, -0.75, -0.55])
         self._depth = np.full((self._side, self._side), np.inf, np.float32)
         self._pixels = np.full((self._side, self._side, 3), PAPER, np.float32)
+        self._outline = self._project(subject)
         self._labels: list[tuple[Array, str, Colour]] = []
 
     def discs(self, points: Array, normals: Array, colours: Array, radii: Array, opacity: Array | float = 1.0) -> None:
@@ -52,7 +53,8 @@ class Canvas:
         depth = np.where(hit, self._depth, 0)
         around, weight = (cv2.GaussianBlur(each, (0, 0), self._side / 200) for each in (depth, hit.astype(np.float32)))
         behind = (depth - around / np.maximum(weight, 1e-3))[hit] / depth[hit]
-        self._pixels[hit] *= 1 - 0.25 * np.tanh(60 * np.maximum(behind - 0.001, 0))[:, None]
+        inked = ((PAPER - self._pixels[hit]).max(axis=1) / 40).clip(0, 1)  # so that a faded edge stays faded
+        self._pixels[hit] *= 1 - (0.22 * inked * np.tanh(60 * np.maximum(behind - 0.002, 0)))[:, None]
 
     def ghost(self, mesh: Mesh, colour: Colour) -> None:
         """Draw a translucent mesh with an outline. It shows faintly through what hides it."""
@@ -70,10 +72,16 @@ class Canvas:
         for tip, colour in zip(tips, [(222, 48, 48), (36, 168, 72), (40, 96, 232)], strict=True):
             cv2.line(self._pixels, origin, tip, colour, 3 * _OVERSAMPLING)
 
-    def label(self, point: Array, text: str, colour: Colour) -> None:
-        self._labels.append((self._project(point[None])[0], text, colour))
+    def label(self, points: Array, text: str, colour: Colour) -> None:
+        """Name what `points` lie on, at the middle of those that are in sight."""
+        pixels, depths = self._project(points), transform(inverse(self._pose), points)[:, 2]
+        u, v = pixels.astype(int).clip(0, self._side - 1).T
+        seen = depths < 1.005 * self._depth[v, u]
+        pixels = pixels[seen] if seen.any() else pixels
+        middle = pixels[np.argmin(np.linalg.norm(pixels - pixels.mean(axis=0), axis=1))]
+        self._labels.append((middle, text, colour))
 
-    def finish(self, title: str, caption: str) -> Array:
+    def finish(self, title: str, caption: str, legend: Mapping[str, Colour] | None = None) -> Array:
         """(size, size, 3) uint8 RGB."""
         image = Image.fromarray(self._pixels.clip(0, 255).astype(np.uint8))
         pen, em = ImageDraw.Draw(image), self._side // 36
@@ -84,22 +92,38 @@ class Canvas:
             caption = caption[:-4] + "..."
         pen.text((em, 2.15 * em), caption, (104, 112, 128), font)
         self._draw_labels(pen, em)
+        self._draw_legend(pen, em, legend or {})
         return np.asarray(image.resize((self._size, self._size), Image.Resampling.LANCZOS))
 
     def _draw_labels(self, pen: ImageDraw.ImageDraw, em: int) -> None:
+        """Each beside the subject, on its nearer side; one that finds no room is left out."""
         font, taken = ImageFont.load_default(0.85 * em), [(0.0, 0.0, float(self._side), 3.4 * em)]
+        placed = []
         for (u, v), text, colour in self._labels:
             width, height = pen.textlength(text, font) + em, 1.4 * em
-            outward = u + 2.5 * em if u > self._side / 2 else u - 2.5 * em - width
+            row = np.append(self._outline[np.abs(self._outline[:, 1] - v + em) < 2 * em, 0], u)
+            outward = row.max() + 1.2 * em if row.max() - u < u - row.min() else row.min() - 1.2 * em - width
             left = float(np.clip(outward, 0.3 * em, max(self._side - width - 0.3 * em, 0.3 * em)))
-            tops = (v + (step - 1.3) * 1.15 * height for step in (0, 1, -1, 2, -2, 3, -3))
+            tops = (v + (step - 1) * 1.15 * height for step in (0, 1, -1, 2, -2, 3, -3))
             box = next((b for top in tops if _is_clear(b := (left, top, left + width, top + height), taken)), None)
             if box is not None:
                 taken.append(box)
+                placed.append((box, text, colour))
                 pen.line((u, v, float(np.clip(u, box[0], box[2])), box[1] + height / 2), INK, _OVERSAMPLING)
                 pen.ellipse((u - em / 7, v - em / 7, u + em / 7, v + em / 7), INK)
-                pen.rounded_rectangle(box, em / 3, "white", colour, 2 * _OVERSAMPLING)
-                pen.text((left + width / 2, box[1] + height / 2), text, INK, font, "mm")
+        for box, text, colour in placed:
+            pen.rounded_rectangle(box, em / 3, "white", colour, 2 * _OVERSAMPLING)
+            pen.text(((box[0] + box[2]) / 2, (box[1] + box[3]) / 2), text, INK, font, "mm")
+
+    def _draw_legend(self, pen: ImageDraw.ImageDraw, em: int, legend: Mapping[str, Colour]) -> None:
+        font, left, middle = ImageFont.load_default(0.75 * em), float(em), self._side - 1.0 * em
+        for text, colour in legend.items():
+            width = pen.textlength(text, font) + 1.8 * em
+            if left + width > self._side:
+                left, middle = em, middle - 1.1 * em
+            pen.ellipse((left, middle - 0.35 * em, left + 0.7 * em, middle + 0.35 * em), colour)
+            pen.text((left + em, middle), text, INK, font, "lm")
+            left += width
 
     def _render(self, mesh: Mesh) -> tuple[Array, Array]:
         depth, face = render_mesh(mesh, self._pose, self._intrinsics, (self._side, self._side))
@@ -107,7 +131,7 @@ class Canvas:
 
     def _shade(self, points: Array, normals: Array) -> Array:
         facing = np.sign(np.sum(normals * (self._pose[:3, 3] - points), axis=1))
-        return (0.74 + 0.32 * facing * (normals @ self._light))[:, None]
+        return (0.76 + 0.3 * facing * (normals @ self._light))[:, None]
 
     def _project(self, points: Array) -> Array:
         projected = transform(inverse(self._pose), points) @ self._intrinsics.T

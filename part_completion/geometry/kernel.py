@@ -71,7 +71,7 @@ def inlined(function: Function) -> Function:
 
 
 def _cpu_launcher(start: int, stop: int, arguments: tuple[Any, ...]) -> None:
-    for index in range(start, stop):
+    for index in range(max(start, 0), stop):  # known not to be negative, it indexes without a wrap-around test
         body(index, *arguments)
 
 

@@ -33,7 +33,9 @@ def fit_plane(points: Array, side: Array, accuracy: Array) -> Plane:
 def find_planes(points: Array, normals: Array, tolerance: Array, count: int, least: int) -> list[Plane]:
     """Up to `count` planes of `least` points or more, the largest about first. Give the points in random order."""
     planes: list[Plane] = []
-    while len(planes) < count and len(points) >= least:
+    for _ in range(count):
+        if len(points) < least:
+            break
         trials, judges = normals[:_TRIALS], slice(_JUDGES)
         gaps = points[judges] @ trials.T - (points[:_TRIALS] * trials).sum(axis=1)
         best = ((np.abs(gaps) < 2 * tolerance[judges, None]) & (normals[judges] @ trials.T > 0.8)).sum(axis=0).argmax()
@@ -43,7 +45,8 @@ def find_planes(points: Array, normals: Array, tolerance: Array, count: int, lea
             if on.sum() < 4:
                 return planes
             plane = fit_plane(points[on], plane.normal, 1 / tolerance[on])
-        planes.append(plane)
+        if plane.size >= least:
+            planes.append(plane)
         rest = ~on & (np.abs(plane.heights(points)) > 1.5 * tolerance)
         points, normals, tolerance = points[rest], normals[rest], tolerance[rest]
-    return [plane for plane in planes if plane.size >= least]
+    return planes

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from part_completion.geometry.kernel import Device, Kernel
+from part_completion.geometry.kernel import Device, Kernel, inlined
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array
@@ -36,6 +38,15 @@ def render_mesh(
     return depth, face
 
 
+@inlined
+def _inside(slope: float, offset: float, start: float, stop: float) -> tuple[float, float]:
+    """The part of a row, from `start` to `stop`, where an edge's `slope * u + offset` is not negative."""
+    if abs(slope) < 1e-15:
+        return start, stop if offset >= -1e-9 else -1.0
+    crossing = -(offset + 1e-9) / slope
+    return (max(start, crossing), stop) if slope > 0 else (start, min(stop, crossing))
+
+
 @Kernel
 def _draw_band(index: int, triangles: Array, band: int, depth: Array, face: Array) -> None:
     """Edge tests in homogeneous coordinates, so that faces which pass behind the camera need no clipping."""
@@ -54,12 +65,17 @@ def _draw_band(index: int, triangles: Array, band: int, depth: Array, face: Arra
         volume = ax * (by * cz - bz * cy) + ay * (bz * cx - bx * cz) + az * (bx * cy - by * cx)
         if abs(volume) < 1e-12:
             continue
-        for v in range(top, bottom):
-            for u in range(left, right):
-                a = (u * (by * cz - bz * cy) + v * (bz * cx - bx * cz) + (bx * cy - by * cx)) / volume
-                b = (u * (cy * az - cz * ay) + v * (cz * ax - cx * az) + (cx * ay - cy * ax)) / volume
-                c = (u * (ay * bz - az * by) + v * (az * bx - ax * bz) + (ax * by - ay * bx)) / volume
-                if min(a, b, c) >= -1e-9 and a + b + c > 0:
-                    z = 1 / (a + b + c)
-                    if z > _NEAR and (face[v, u] < 0 or z < depth[v, u]):
-                        depth[v, u], face[v, u] = z, f
+        first = (by * cz - bz * cy) / volume, (bz * cx - bx * cz) / volume, (bx * cy - by * cx) / volume
+        second = (cy * az - cz * ay) / volume, (cz * ax - cx * az) / volume, (cx * ay - cy * ax) / volume
+        third = (ay * bz - az * by) / volume, (az * bx - ax * bz) / volume, (ax * by - ay * bx) / volume
+        for v in range(max(top, 0), bottom):
+            a, b, c = first[1] * v + first[2], second[1] * v + second[2], third[1] * v + third[2]
+            start, stop = _inside(first[0], a, float(left), float(right - 1))
+            start, stop = _inside(second[0], b, start, stop)
+            start, stop = _inside(third[0], c, start, stop)
+            if start > stop:
+                continue
+            for u in range(max(int(math.ceil(start)), 0), int(stop) + 1):
+                nearness = (first[0] + second[0] + third[0]) * u + a + b + c
+                if 0 < nearness < 1 / _NEAR and (face[v, u] < 0 or 1 < nearness * depth[v, u]):
+                    depth[v, u], face[v, u] = 1 / nearness, f

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import product
 
-import cv2
 import numpy as np
 
 from part_completion.geometry.kernel import Kernel
@@ -13,7 +12,7 @@ from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array, Box, Frame, InputError
 from part_completion.scene.sightings import NOISE_AT_0, NOISE_GROWTH
 
-_MAX_DEPTH = 200.0  # metres: past it, a value marks a pixel with no return
+_MAX_DEPTH_BITS = int(np.float32(200).view(np.int32))  # past 200 m, a value marks a pixel with no return
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 
 
@@ -22,7 +21,8 @@ def prepared(frame: Frame) -> Frame:
 
     Callers may reuse their buffers.
     """
-    depth = np.array(frame.depth, np.float32, order="C")
+    given = np.require(frame.depth, np.float32, ["C", "A", "W"])
+    depth = np.empty_like(given)
     colour = None if frame.colour is None else np.array(frame.colour, np.uint8, order="C")
     k, pose = (np.array(matrix, np.float64, order="C") for matrix in (frame.intrinsics, frame.T_world_camera))
     if depth.ndim != 2 or depth.size == 0 or (colour is not None and colour.shape != (*depth.shape, 3)):
@@ -31,9 +31,7 @@ def prepared(frame: Frame) -> Frame:
         raise InputError("a frame needs (3, 3) intrinsics with focal lengths above 0")
     if pose.shape != (4, 4) or not np.isfinite(pose).all() or abs(np.linalg.det(pose[:3, :3]) - 1) > 0.01:
         raise InputError("a frame's T_world_camera must be a (4, 4) rotation and translation")
-    cv2.patchNaNs(depth, 0)
-    cv2.threshold(depth, 0, 0, cv2.THRESH_TOZERO, dst=depth)
-    cv2.threshold(depth, _MAX_DEPTH, 0, cv2.THRESH_TOZERO_INV, dst=depth)
+    _copy_valid("cpu", depth.size, given.reshape(-1).view(np.int32), out=(depth.reshape(-1).view(np.int32),))
     for box in frame.excluded:
         _exclude(box, depth, k, pose)
     return replace(frame, depth=depth, intrinsics=k, T_world_camera=pose, colour=colour, stamp=int(frame.stamp))
@@ -43,6 +41,12 @@ def _exclude(box: Box, depth: Array, k: Array, T_world_camera: Array) -> None:
     T_box_camera, size = inverse(box.T_world_box) @ T_world_camera, np.asarray(box.size, np.float64)
     if transform(inverse(T_box_camera), _CORNERS * size)[:, 2].max() > 0:
         _blank("cpu", len(depth), T_box_camera[:3, :3] @ np.linalg.inv(k), T_box_camera[:3, 3], size / 2, out=(depth,))
+
+
+@Kernel
+def _copy_valid(i: int, given: Array, depth: Array) -> None:
+    """On the floats' bits, which order as they do and put NaN out of range: fast maths cannot test for it."""
+    depth[i] = given[i] if 0 < given[i] < _MAX_DEPTH_BITS else 0
 
 
 @Kernel

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from part_completion.geometry.clouds import Surface
-from part_completion.geometry.kernel import Device, fetched, resident
+from part_completion.geometry.kernel import Device, Resident, fetched, resident
 from part_completion.geometry.poses import transform
 from part_completion.results import Array
 from part_completion.scene import surfel_kernels as kernels
@@ -34,6 +34,7 @@ class Surfels:
         self._surfels = resident(device, np.zeros((1, kernels.COLUMNS), np.float32))
         self._stamps = resident(device, np.zeros(1, np.int64))
         self._used = 0  # the slots past this were never filled
+        self._fused = 0
 
     def fuse(self, keyframe: Keyframe) -> float:
         """Refine, clear and extend the surface. Returns the share of the surfels in sight that were seen through."""
@@ -47,11 +48,13 @@ class Surfels:
         stride, first, last = self._lattice(keyframe)
         if (last <= first).any():
             return 0.0
-        view, spacing = (frame.intrinsics, pose), (self._voxel, self._finest, stride)
+        view = _numbers(frame.intrinsics[[0, 1, 0, 1], [0, 1, 2, 2]]), _numbers(pose[:3])
+        spacing, self._fused = (self._voxel, self._finest, stride), self._fused + 1
+        turn = self._fused if self._bounds is _EVERYWHERE else -1
 
         covered = resident(device, np.zeros([-(-side // stride) for side in depth.shape], np.uint8))
         verdicts, state = np.zeros(self._used + 1, np.uint8), (self._surfels, self._stamps)
-        inputs = depth, clear, colour, *view, camera, *spacing, keyframe.votes, frame.stamp
+        inputs = depth, clear, colour, *view, _numbers(camera), *spacing, turn, keyframe.votes, frame.stamp
         kernels.update(device, self._used, *inputs, out=(*state, verdicts, covered))
 
         cells, reach = np.zeros(last - first, np.int64), (first, self._bounds - self.origin, self._max_range)
@@ -92,14 +95,21 @@ class Surfels:
         slots = np.concatenate([empty[:count], np.arange(self._used, self._used + more)])
         self._used += more
         if self._used > len(self._stamps):
-            growth = min(2 * self._used, MAX_SURFELS) - len(self._stamps)
-            self._surfels = resident(self._device, np.pad(fetched(self._surfels), ((0, growth), (0, 0))))
-            self._stamps = resident(self._device, np.pad(fetched(self._stamps), (0, growth)))
+            self._surfels, self._stamps = self._grown(self._surfels), self._grown(self._stamps)
         if len(slots) == count:
             return slots
         stamps = fetched(self._stamps).copy()
         stamps[slots] = np.iinfo(np.int64).min
         return np.argpartition(stamps, count)[:count]
+
+    def _grown(self, array: Resident) -> Resident:
+        grown = np.zeros((min(4 * self._used, MAX_SURFELS), *array.shape[1:]), array.dtype)
+        grown[: len(array)] = fetched(array)
+        return resident(self._device, grown)
+
+
+def _numbers(matrix: Array) -> tuple[float, ...]:
+    return tuple(matrix.ravel().tolist())
 
 
 def _one_per_key(keys: Array) -> Array:

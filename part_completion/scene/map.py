@@ -13,7 +13,7 @@ from part_completion.results import Array, Frame, InputError
 from part_completion.scene.agreement import disagreement, pose_jumped
 from part_completion.scene.frames import prepared
 from part_completion.scene.fusion import GREY, Surfels
-from part_completion.scene.sightings import FREE, MAX_TRUST, Keyframe, Sightings
+from part_completion.scene.sightings import MAX_TRUST, Keyframe, Sightings
 
 MAX_EXTENT = 200.0  # metres
 _CAMERA_MOVED = 0.2  # share of the surface in sight that is seen through
@@ -57,8 +57,7 @@ class Scene:
         surfels = Surfels(voxel, MAX_EXTENT, self.sightings.device, bounds)
         for keyframe in self.sightings.keyframes:
             surfels.fuse(keyframe)
-        surface, _ = surfels.surface()
-        return surface[self.sightings.states(surface.points, voxel) != FREE]
+        return surfels.surface()[0]
 
 
 class SceneMap:

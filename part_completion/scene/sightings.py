@@ -16,7 +16,7 @@ UNKNOWN, FREE, OCCUPIED = 0, 1, 2
 MAX_KEYFRAMES = 40
 MAX_TRUST = 4  # votes that must see through a well-established surface before it is given up
 NOISE_AT_0, NOISE_GROWTH = 0.001, 0.0014
-_FRAMES_A_VIEW = MAX_TRUST + 1  # enough for a camera that stands still to outvote the past
+_FRAMES_A_VIEW = MAX_TRUST + 3  # enough for a camera that stands still to outvote the past, despite holes
 _SAME_VIEW = 0.04  # metres moved plus radians turned
 _PROTECTED = 12  # the newest keyframes, which never give way to one from another viewpoint
 
@@ -47,9 +47,7 @@ class Keyframe:
     def of(cls, frame: Frame, votes: int = 1, device: Device = "cpu") -> Keyframe:
         # The nearest of the neighbours: outlines are ragged, and a hole is not free space.
         clear = cv2.erode(frame.depth, np.ones((3, 3), np.uint8))
-        cv2.scaleAdd(cv2.multiply(clear, clear), -3 * NOISE_GROWTH, clear, dst=clear)
-        clear -= 3 * NOISE_AT_0
-        cv2.threshold(clear, 0, 0, cv2.THRESH_TOZERO, dst=clear)
+        _less_noise("cpu", clear.size, out=(clear.reshape(-1),))
         return cls(frame, clear, votes, device)
 
     @cached_property
@@ -109,6 +107,11 @@ class Sightings:
 
 
 @Kernel
+def _less_noise(i: int, depth: Array) -> None:
+    depth[i] = max(depth[i] - 3 * (NOISE_AT_0 + NOISE_GROWTH * depth[i] * depth[i]), 0)
+
+
+@Kernel
 def _vote(
     i: int, points: Array, camera: Array, depth: Array, clear: Array, margin: float, votes: int, trust: Array
 ) -> None:
@@ -120,8 +123,10 @@ def _vote(
     v = (camera[1, 0] * x + camera[1, 1] * y + camera[1, 2] * z + camera[1, 3]) / w + 0.5
     if not (0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]):
         return
-    measured = depth[int(v), int(u)]
-    if w < clear[int(v), int(u)] - margin:
-        trust[i] = max(trust[i] - votes, -1)
-    elif measured > 0 and abs(measured - w) <= margin:
+    row, column = max(int(v), 0), max(int(u), 0)
+    measured = depth[row, column]
+    if measured > w + margin:
+        if w < clear[row, column] - margin:
+            trust[i] = max(trust[i] - votes, -1)
+    elif measured > 0 and measured >= w - margin:
         trust[i] = min(max(trust[i], 0) + 2 * votes, MAX_TRUST)

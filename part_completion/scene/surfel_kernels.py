@@ -13,6 +13,12 @@ POINT, NORMAL, COLOUR, WEIGHT, RANGE, TRUST, COLUMNS = 0, 3, 6, 9, 10, 11, 12
 EMPTY, UNSEEN, CONFIRMED, SEEN_THROUGH = 0, 1, 2, 3
 SPACINGS_A_RANGE = 90  # near the camera surfels are finer than the voxel, so that small things keep their shape
 _MEMORY = 12  # frames in a surfel's running mean
+_SETTLED = 2.5  # frames after which a surfel may skip refinements
+
+# Matrices come as tuples, which stay in registers.
+Vector = tuple[float, float, float]
+Lens = tuple[float, float, float, float]  # the focal lengths and the principal point
+Rows = tuple[float, ...]  # a (3, 4) matrix, row by row
 
 
 @inlined
@@ -27,8 +33,9 @@ def _divisions(depth: float, voxel: float, finest: int) -> int:
 
 
 @inlined
-def _fit(depth: Array, u: int, v: int, focal: float) -> tuple[float, float, float]:
+def _fit(depth: Array, u: int, v: int, focal: float) -> Vector:
     """The plane through the depths about a pixel: its depth there (0 for a flying pixel), and its slopes a pixel."""
+    u, v = max(u, 2), max(v, 2)  # spares each index below its wrap-around test
     z = depth[v, u]
     tolerance = 3 * _noise(z) + 7 * z / focal
     a, b, c = depth[v - 2, u - 2], depth[v - 2, u], depth[v - 2, u + 2]
@@ -54,26 +61,60 @@ def _fit(depth: Array, u: int, v: int, focal: float) -> tuple[float, float, floa
 
 
 @inlined
-def _turned(pose: Array, x: float, y: float, z: float) -> tuple[float, float, float]:
+def _applied(m: Rows, x: float, y: float, z: float, w: float) -> Vector:
     return (
-        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z,
-        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z,
-        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z,
+        m[0] * x + m[1] * y + m[2] * z + m[3] * w,
+        m[4] * x + m[5] * y + m[6] * z + m[7] * w,
+        m[8] * x + m[9] * y + m[10] * z + m[11] * w,
     )
 
 
 @inlined
-def _point(k: Array, pose: Array, u: int, v: int, depth: float) -> tuple[float, float, float]:
-    x, y, z = _turned(pose, (u - k[0, 2]) / k[0, 0] * depth, (v - k[1, 2]) / k[1, 1] * depth, depth)
-    return x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]
+def _dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @inlined
-def _normal(k: Array, pose: Array, u: int, v: int, plane: tuple[float, float, float]) -> tuple[float, float, float]:
+def _point(k: Lens, pose: Rows, u: int, v: int, depth: float) -> Vector:
+    return _applied(pose, (u - k[2]) / k[0] * depth, (v - k[3]) / k[1] * depth, depth, 1.0)
+
+
+@inlined
+def _normal(k: Lens, pose: Rows, u: int, v: int, plane: Vector) -> Vector:
     depth, slope_u, slope_v = plane
-    x, y, z = slope_u * k[0, 0], slope_v * k[1, 1], -depth - slope_u * (u - k[0, 2]) - slope_v * (v - k[1, 2])
+    x, y, z = slope_u * k[0], slope_v * k[1], -depth - slope_u * (u - k[2]) - slope_v * (v - k[3])
     scale = 1 / math.sqrt(x * x + y * y + z * z)
-    return _turned(pose, x * scale, y * scale, z * scale)
+    return _applied(pose, x * scale, y * scale, z * scale, 0.0)
+
+
+@inlined
+def _colour(image: Array, u: int, v: int) -> Vector:
+    u, v = max(min(u, image.shape[1] - 1), 0), max(min(v, image.shape[0] - 1), 0)
+    return float(image[v, u, 0]), float(image[v, u, 1]), float(image[v, u, 2])
+
+
+@inlined
+def _load(surfels: Array, i: int, column: int) -> Vector:
+    return float(surfels[i, column]), float(surfels[i, column + 1]), float(surfels[i, column + 2])
+
+
+@inlined
+def _store(surfels: Array, i: int, column: int, a: Vector, a_share: float, b: Vector, b_share: float) -> None:
+    surfels[i, column] = a[0] * a_share + b[0] * b_share
+    surfels[i, column + 1] = a[1] * a_share + b[1] * b_share
+    surfels[i, column + 2] = a[2] * a_share + b[2] * b_share
+
+
+@inlined
+def _beyond(depth: Array, u: int, v: int, limit: float) -> bool:
+    """Whether all about a pixel is beyond `limit`, but for the few holes that line the outlines of what is there."""
+    count = 0
+    for dv in range(-1, 2):
+        for du in range(-1, 2):
+            if 0 < depth[v + dv, u + du] < limit:
+                return False
+            count += depth[v + dv, u + du] > 0
+    return count >= 6
 
 
 @inlined
@@ -88,12 +129,13 @@ def update(
     depth: Array,
     clear: Array,
     colour: Array,
-    k: Array,
-    pose: Array,
-    camera: Array,
+    k: Lens,
+    pose: Rows,
+    camera: Rows,
     voxel: float,
     finest: int,
     stride: int,
+    turn: int,
     votes: int,
     stamp: int,
     surfels: Array,
@@ -101,54 +143,51 @@ def update(
     verdicts: Array,
     covered: Array,
 ) -> None:
-    """Hold one surfel against the pixel that it projects to. If it is confirmed, no seed is needed around it."""
-    weight = surfels[i, WEIGHT]
+    """Hold one surfel against the pixel that it projects to. If it is confirmed, no seed is needed around it.
+
+    Settled surfels take turns to be refined, a quarter at a time; with a negative `turn`, all are.
+    """
+    weight, trust = surfels[i, WEIGHT], surfels[i, TRUST]
     if weight == 0:
         return
-    verdicts[i] = UNSEEN
-    x, y, z = surfels[i, 0], surfels[i, 1], surfels[i, 2]
-    w = camera[2, 0] * x + camera[2, 1] * y + camera[2, 2] * z + camera[2, 3]
+    verdicts[i], place = UNSEEN, _load(surfels, i, POINT)
+    across, down, w = _applied(camera, place[0], place[1], place[2], 1.0)
     if w <= 0:
         return
-    across = (camera[0, 0] * x + camera[0, 1] * y + camera[0, 2] * z + camera[0, 3]) / w + 0.5
-    down = (camera[1, 0] * x + camera[1, 1] * y + camera[1, 2] * z + camera[1, 3]) / w + 0.5
+    across, down = across / w + 0.5, down / w + 0.5
     if not (2 <= across < depth.shape[1] - 2 and 2 <= down < depth.shape[0] - 2):
         return
-    u, v, spacing = int(across), int(down), voxel / _divisions(w, voxel, finest)
-    if w < clear[v, u] - spacing:
-        surfels[i, TRUST] -= votes
-        surfels[i, WEIGHT], verdicts[i] = weight if surfels[i, TRUST] > 0 else 0, SEEN_THROUGH
-        return
+    u, v, spacing = max(int(across), 2), max(int(down), 2), voxel / _divisions(w, voxel, finest)
     gate = spacing + 3 * _noise(w)
+    if depth[v, u] > w and (w < clear[v, u] - spacing or (clear[v, u] == 0 and _beyond(depth, u, v, 1.2 * w + gate))):
+        surfels[i, WEIGHT], surfels[i, TRUST], verdicts[i] = weight if trust > votes else 0, trust - votes, SEEN_THROUGH
+        return
     if depth[v, u] == 0 or abs(depth[v, u] - w) > gate:
         return
-    plane = _fit(depth, u, v, k[0, 0])
-    if plane[0] == 0:
-        return
-    point, normal = _point(k, pose, u, v, plane[0]), _normal(k, pose, u, v, plane)
-    agreement = facing = gap = 0.0
-    for axis in range(3):
-        agreement += surfels[i, NORMAL + axis] * normal[axis]
-        facing += surfels[i, NORMAL + axis] * (pose[axis, 3] - surfels[i, axis])
-        gap += (point[axis] - surfels[i, axis]) * normal[axis]
-    if agreement < 0 and facing < 0:  # the far face of a thin board
-        return
-    worth = (NOISE_AT_0 / _noise(w)) ** 2
-    share, colour_v, colour_u = worth / (weight + worth), min(v, colour.shape[0] - 1), min(u, colour.shape[1] - 1)
-    for axis in range(3):
-        surfels[i, axis] += share * gap * normal[axis]  # across the surface only: sliding would bunch the surfels
-        surfels[i, NORMAL + axis] += share * (normal[axis] - surfels[i, NORMAL + axis])
-        surfels[i, COLOUR + axis] += share * (colour[colour_v, colour_u, axis] - surfels[i, COLOUR + axis])
-    surfels[i, WEIGHT] = min(weight + worth, max(weight, _MEMORY * worth))
-    surfels[i, RANGE], surfels[i, TRUST] = min(surfels[i, RANGE], w), min(surfels[i, TRUST] + 2 * votes, MAX_TRUST)
-    stamps[i], verdicts[i] = stamp, CONFIRMED
+
+    own, worth = _load(surfels, i, NORMAL), (NOISE_AT_0 / _noise(w)) ** 2
+    turned_away = _dot(own, (pose[3] - place[0], pose[7] - place[1], pose[11] - place[2])) < 0
+    if turned_away or weight < _SETTLED * worth or turn < 0 or (turn + (i >> 6)) & 3 == 0:
+        plane = _fit(depth, u, v, k[0])
+        if plane[0] == 0:
+            return
+        point, normal, share = _point(k, pose, u, v, plane[0]), _normal(k, pose, u, v, plane), worth / (weight + worth)
+        if turned_away and _dot(own, normal) < 0:  # the far face of a thin board
+            return
+        # It moves across the surface only: sliding along it would bunch the surfels.
+        _store(surfels, i, POINT, place, 1.0, normal, share * (_dot(point, normal) - _dot(place, normal)))
+        _store(surfels, i, NORMAL, own, 1 - share, normal, share)
+        _store(surfels, i, COLOUR, _load(surfels, i, COLOUR), 1 - share, _colour(colour, u, v), share)
+        surfels[i, WEIGHT] = min(weight + worth, max(weight, _MEMORY * worth))
+        surfels[i, RANGE] = min(surfels[i, RANGE], w)
+    surfels[i, TRUST], stamps[i], verdicts[i] = min(trust + 2 * votes, MAX_TRUST), stamp, CONFIRMED
 
     row, column = int(down / stride + 0.5), int(across / stride)
-    radius = min(int(0.7 * spacing * k[0, 0] / (stride * w) + 0.5), 12)
+    radius = min(int(0.7 * spacing * k[0] / (stride * w) + 0.5), 12)
     for r in range(max(row - radius, 0), min(row + radius + 1, covered.shape[0])):
         for c in range(max(column - radius, 0), min(column + radius + 1, covered.shape[1])):
-            if abs(depth[r * stride, c * stride] - w) < 0.7 * gate or radius == 0:
-                covered[r, c] = 1
+            if radius == 0 or abs(depth[max(r * stride, 0), max(c * stride, 0)] - w) < 0.7 * gate:
+                covered[max(r, 0), max(c, 0)] = 1
 
 
 @Kernel
@@ -156,8 +195,8 @@ def propose(
     i: int,
     depth: Array,
     covered: Array,
-    k: Array,
-    pose: Array,
+    k: Lens,
+    pose: Rows,
     window: Array,
     bounds: Array,
     far: float,
@@ -177,7 +216,7 @@ def propose(
     for axis in range(3):
         if not bounds[0, axis] <= point[axis] <= bounds[1, axis]:
             return
-    fitted = _fit(depth, u, v, k[0, 0])[0]
+    fitted = _fit(depth, u, v, k[0])[0]
     if fitted > 0:
         point, divisions = _point(k, pose, u, v, fitted), _divisions(fitted, voxel, finest)
         key = divisions
@@ -192,8 +231,8 @@ def plant(
     seeds: Array,
     depth: Array,
     colour: Array,
-    k: Array,
-    pose: Array,
+    k: Lens,
+    pose: Rows,
     stride: int,
     stamp: int,
     surfels: Array,
@@ -201,11 +240,12 @@ def plant(
 ) -> None:
     """Make a surfel from one of the (row, column, slot) `seeds`."""
     u, v = _pixel(seeds[i, 0], seeds[i, 1], stride)
-    plane, slot = _fit(depth, u, v, k[0, 0]), seeds[i, 2]
+    plane, slot = _fit(depth, u, v, k[0]), seeds[i, 2]
     point, normal = _point(k, pose, u, v, plane[0]), _normal(k, pose, u, v, plane)
+    paint = _colour(colour, u, v)
     for axis in range(3):
         surfels[slot, POINT + axis], surfels[slot, NORMAL + axis] = point[axis], normal[axis]
-        surfels[slot, COLOUR + axis] = colour[min(v, colour.shape[0] - 1), min(u, colour.shape[1] - 1), axis]
+        surfels[slot, COLOUR + axis] = paint[axis]
     surfels[slot, WEIGHT], surfels[slot, RANGE] = (NOISE_AT_0 / _noise(plane[0])) ** 2, plane[0]
     surfels[slot, TRUST], stamps[slot] = 1, stamp
 

@@ -40,14 +40,13 @@ class PartNetwork(nn.Module):
         codes = torch.arange(len(voxels.OFFSETS))[:, None]
         channels = [codes >= voxels.SURFACE, codes == voxels.FREE, 2 * torch.tensor(voxels.OFFSETS)]
         self.register_buffer("code_channels", torch.cat(channels, 1).float(), persistent=False)
-        self.register_buffer("priors", torch.zeros(len(PART_TYPES), PRIORS, HALF, HALF, HALF))
 
         self.stem = nn.Linear(8 * 5, _FINE)
-        self.to_middle = _normed(nn.Conv3d(_FINE, _MIDDLE, 3, 2, 1, bias=False))
+        self.to_middle = _normed(_Convolution(_FINE, _MIDDLE, 3, 2, 1, bias=False))
         self.place = nn.Parameter(0.1 * torch.randn(1, _MIDDLE, 8, 8, 8))
         self.size = nn.Linear(1, _MIDDLE)
         self.middle = nn.Sequential(_Residual(_MIDDLE), _Context(_MIDDLE))
-        self.to_coarse = nn.Sequential(_normed(nn.Conv3d(_MIDDLE, _COARSE, 2, 2, bias=False)), _Residual(_COARSE))
+        self.to_coarse = nn.Sequential(_normed(_Convolution(_MIDDLE, _COARSE, 2, 2, bias=False)), _Residual(_COARSE))
         self.token_place = nn.Parameter(0.2 * torch.randn(1, 64, _COARSE))
         self.attention = nn.Sequential(
             *(nn.TransformerEncoderLayer(_COARSE, 4, 2 * _COARSE, 0, batch_first=True, norm_first=True) for _ in "12")
@@ -57,7 +56,7 @@ class PartNetwork(nn.Module):
         self.tree = TreeDecoder()
 
         self.from_coarse = nn.ConvTranspose3d(_COARSE, _MIDDLE, 2, 2)
-        self.from_priors = nn.Conv3d(1, _MIDDLE, 2, 2)
+        self.from_priors = _Convolution(1, _MIDDLE, 2, 2)
         self.refine_middle = nn.Sequential(_Context(_MIDDLE), _Residual(_MIDDLE))
         self.from_middle = nn.ConvTranspose3d(_MIDDLE, _FINE, 2, 2)
         self.refine_fine = _Residual(_FINE)
@@ -72,6 +71,7 @@ class PartNetwork(nn.Module):
         self.type_query = nn.Embedding(len(PART_TYPES), _POINT)
         self.code_query = nn.Linear(CODE, _POINT)
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.register_buffer("priors", torch.zeros(len(PART_TYPES), PRIORS, HALF, HALF, HALF))
 
     def forward(self, seen: Tensor, pitch: Tensor) -> Prediction:
         """From (B, 32, 32, 32) codes, and the (B,) size of a voxel in metres."""
@@ -126,6 +126,16 @@ def coarse_masks(priors: Tensor, types: Tensor, blend: Tensor, quarters: Tensor)
     return turn_each(mixed.view(*types.shape, *priors.shape[2:]), quarters)
 
 
+class _Convolution(nn.Conv3d):
+    """For one small grid, torch would choose a routine that takes four times as long as oneDNN's."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.is_cpu and torch.backends.mkldnn.is_available():
+            padding = [int(each) for each in self.padding]
+            return torch.mkldnn_convolution(input, self.weight, self.bias, padding, self.stride, self.dilation, 1)
+        return super().forward(input)
+
+
 def _normed(convolution: nn.Conv3d) -> nn.Module:
     return nn.Sequential(convolution, nn.BatchNorm3d(convolution.out_channels), nn.ReLU(inplace=True))
 
@@ -133,7 +143,7 @@ def _normed(convolution: nn.Conv3d) -> nn.Module:
 class _Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.body = _normed(nn.Conv3d(channels, channels, 3, padding=1, bias=False))
+        self.body = _normed(_Convolution(channels, channels, 3, padding=1, bias=False))
 
     def forward(self, grid: Tensor) -> Tensor:
         return grid + self.body(grid)

@@ -93,7 +93,7 @@ class Built:
         """The worth of the plane at each of the (..., 3) offsets along the axes."""
         return self._profiles[np.arange(3), _bins(offsets)]
 
-    def touch(self, candidates: Candidates, which: Array, poses: Array) -> Array:
+    def touch(self, candidates: Candidates, which: Array, poses: Array, coarseness: int) -> Array:
         """For each posed candidate, the gap, and the areas of the surface that are in it, on it, and against its sides."""
         touches = np.zeros((len(which), ORPHANS + MAX_SYMMETRIES))
         tolerance = max(0.006, 0.002 / self.scan.size * self.scan.filmed)
@@ -105,7 +105,7 @@ class Built:
             *self._blocks,
             tolerance,
         )
-        _touch(self.scan.sightings.device, len(which), *inputs, out=(touches,))
+        _touch(self.scan.sightings.device, len(which), *inputs, coarseness, out=(touches,))
         return touches
 
     @cached_property
@@ -122,8 +122,8 @@ class Built:
         rows = np.vstack(sets)
         kinds = np.repeat(np.arange(len(sets)), [len(each) for each in sets])
         rows = np.column_stack([rows[:, :3], rows[:, 3:6] * rows[:, 6:7], rows[:, 7], kinds])
-        keys = cell_keys(rows[:, :3], _BLOCK)
-        rows = rows[keys.argsort()].astype(np.float32)
+        keys = cell_keys(rows[:, :3] + 9 * (kinds > 0)[:, None], _BLOCK)
+        rows = rows[keys.argsort(kind="stable")].astype(np.float32)
         starts = np.unique(np.sort(keys), return_index=True)[1]
         low, high = np.minimum.reduceat(rows[:, :3], starts), np.maximum.reduceat(rows[:, :3], starts)
         return rows, np.append(starts, len(rows)), np.hstack([low + high, high - low]) / 2
@@ -134,12 +134,12 @@ def _bins(offsets: Array) -> Array:
 
 
 @inlined
-def _along(relief: Array, depth: float, v: float, u: float) -> tuple[float, int]:
+def _along(reliefs: Array, part: int, axis: int, depth: float, v: float, u: float) -> tuple[float, int]:
     """The signed distance to the part along one axis, and whether its nearer side is the high one."""
     if abs(v) >= 1 or abs(u) >= 1:
         return 9.0, 0
     row, column = int((v + 1) * 0.4999 * RELIEF), int((u + 1) * 0.4999 * RELIEF)
-    before, after = relief[row, column, 0] - depth, depth - relief[row, column, 1]
+    before, after = reliefs[part, axis, row, column, 0] - depth, depth - reliefs[part, axis, row, column, 1]
     return max(before, after), int(after > before)
 
 
@@ -154,33 +154,37 @@ def _touch(
     starts: Array,
     boxes: Array,
     tolerance: float,
+    coarseness: int,
     touches: Array,
 ) -> None:
-    t, relief, gap = poses[i], reliefs[which[i]], REACH
+    t, part, gap = poses[i], which[i], REACH
+    # In locals, or each write to `touches` would have them read again.
+    xx, xy, xz, ox, yx, yy, yz, oy = t[0, 0], t[0, 1], t[0, 2], t[0, 3], t[1, 0], t[1, 1], t[1, 2], t[1, 3]
+    zx, zy, zz, oz = t[2, 0], t[2, 1], t[2, 2], t[2, 3]
     hx, hy, hz = halves[which[i], 0], halves[which[i], 1], halves[which[i], 2]
-    ex = abs(t[0, 0]) * hx + abs(t[0, 1]) * hy + abs(t[0, 2]) * hz
-    ey = abs(t[1, 0]) * hx + abs(t[1, 1]) * hy + abs(t[1, 2]) * hz
-    ez = abs(t[2, 0]) * hx + abs(t[2, 1]) * hy + abs(t[2, 2]) * hz
+    per_x, per_y, per_z = 1 / hx, 1 / hy, 1 / hz
+    ex, ey = abs(xx) * hx + abs(xy) * hy + abs(xz) * hz, abs(yx) * hx + abs(yy) * hy + abs(yz) * hz
+    ez = abs(zx) * hx + abs(zy) * hy + abs(zz) * hz
+    stride = min(1 + int(50 * (hx * hy + hy * hz + hz * hx)), 4) * coarseness  # a large part meets points enough
     for b in range(boxes.shape[0]):
-        margin = max(gap, _ORPHAN_WIDTH)
-        apart = max(abs(boxes[b, 0] - t[0, 3]) - boxes[b, 3] - ex, abs(boxes[b, 1] - t[1, 3]) - boxes[b, 4] - ey)
-        if max(apart, abs(boxes[b, 2] - t[2, 3]) - boxes[b, 5] - ez) > margin:
+        margin = _ORPHAN_WIDTH if rows[starts[b], 7] > 0 else max(gap, 2 * tolerance)
+        apart = max(abs(boxes[b, 0] - ox) - boxes[b, 3] - ex, abs(boxes[b, 1] - oy) - boxes[b, 4] - ey)
+        if max(apart, abs(boxes[b, 2] - oz) - boxes[b, 5] - ez) > margin:
             continue
-        for j in range(starts[b], starts[b + 1]):
-            px, py, pz = rows[j, 0] - t[0, 3], rows[j, 1] - t[1, 3], rows[j, 2] - t[2, 3]
-            x = t[0, 0] * px + t[1, 0] * py + t[2, 0] * pz
-            y = t[0, 1] * px + t[1, 1] * py + t[2, 1] * pz
-            z = t[0, 2] * px + t[1, 2] * py + t[2, 2] * pz
+        for j in range(starts[b] + b % stride, starts[b + 1], stride):
+            px, py, pz = rows[j, 0] - ox, rows[j, 1] - oy, rows[j, 2] - oz
+            x, y, z = xx * px + yx * py + zx * pz, xy * px + yy * py + zy * pz, xz * px + yz * py + zz * pz
             boxed = max(abs(x) - hx, abs(y) - hy, abs(z) - hz)
             if boxed > margin:
                 continue
-            dx, high_x = _along(relief[0], x, y / hy, z / hz)
-            dy, high_y = _along(relief[1], y, z / hz, x / hx)
-            dz, high_z = _along(relief[2], z, x / hx, y / hy)
+            across_x, across_y, across_z = x * per_x, y * per_y, z * per_z
+            dx, high_x = _along(reliefs, part, 0, x, across_y, across_z)
+            dy, high_y = _along(reliefs, part, 1, y, across_z, across_x)
+            dz, high_z = _along(reliefs, part, 2, z, across_x, across_y)
             distance = max(dx, dy, dz)
             if distance > 0:
                 distance = min(dx if dx > 0 else 9.0, dy if dy > 0 else 9.0, dz if dz > 0 else 9.0)
-            area = rows[j, 6]
+            area = stride * rows[j, 6]
             if rows[j, 7] > 0:
                 touches[i, ORPHANS - 1 + int(rows[j, 7])] += area * max(1 - abs(distance) / _ORPHAN_WIDTH, 0.0)
                 continue
@@ -192,8 +196,8 @@ def _touch(
             on = max(min(2 - abs(distance) / tolerance, 1.0), 0.0)
             # Faces in contact look at each other. One that looks the same way as the part's is of an overlapping solid.
             inside = min(max(-distance / tolerance - 0.5, 0.0), 1.0)
-            touches[i, OVERLAP] += area * (max(on, inside) if agreement > 0.7 else inside)
+            touches[i, OVERLAP] += area * max(inside, on if agreement > 0.7 else 0.3 * on * (agreement == 0))
             touches[i, COINCIDENT] += area * on
-            if agreement < -0.5 or agreement == 0:
+            if agreement < -0.5:
                 touches[i, SIDES + 2 * axis + high] += area * max(1 - abs(distance) / (2 * tolerance), 0.0)
     touches[i, GAP] = gap

@@ -13,7 +13,7 @@ from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.light import Light
 from part_completion.assembly.picture.reference import SIDE, Reference
-from part_completion.assembly.picture.rendering import COST, DARKEST, LIGHTEST, draw, pick_covered, splat
+from part_completion.assembly.picture.rendering import COST, DARKEST, LIGHTEST, OTHER_PAINT, draw, pick_covered, splat
 from part_completion.assembly.picture.views import View
 from part_completion.geometry.kernel import Device
 from part_completion.geometry.poses import transform
@@ -84,10 +84,9 @@ class Drawing:
     def light(self, reference: Reference, view: View) -> Light:
         """Fitted on the flat middles of faces, where a small error in the view does not change the shade."""
         covered = (self.nearness > 0) & reference.mask
-        even = reference.layers[..., LIGHTEST] < 1.1 * reference.layers[..., DARKEST]
-        best = covered & even & ~self.behind & ~self.veiled
-        picks = pick_covered((best if best.sum() > 0.1 * covered.sum() else covered)[None], 400)[0][0]
-        return Light.fit(self.normals.reshape(-1, 3)[picks], reference.grey.ravel()[picks], view.rotation)
+        best = covered & reference.even & ~self.behind & ~self.veiled
+        picks = pick_covered((best if best.sum() > 0.1 * covered.sum() else covered)[None], 256)[0][0]
+        return Light.fit(self.normals.reshape(-1, 3)[picks], reference.grey.ravel()[picks], reference.palette, view.rotation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,16 +99,22 @@ class Difference:
     @classmethod
     def of(cls, reference: Reference, drawing: Drawing, light: Light, tolerance: float) -> Difference:
         covered = drawing.nearness > 0
-        shades = np.pad(
-            np.where(covered, light.shade(drawing.normals.reshape(-1, 3)).reshape(SIDE, SIDE), 1e-3),
-            1,
-            constant_values=1e-3,
-        )
+        shades = np.where(covered, light.shade(drawing.normals.reshape(-1, 3)).reshape(SIDE, SIDE), 1e-3)
+        for index in range(drawing.parts.max() + 1):
+            if (own := (drawing.parts == index) & reference.even).any():
+                paint = np.median(reference.grey[own] / shades[own])
+                shades[drawing.parts == index] *= np.clip(paint, 1 - OTHER_PAINT / 2, 1 + OTHER_PAINT / 2)
+        shades = np.pad(shades, 1, constant_values=1e-3)
         darkest, lightest = reference.layers[..., DARKEST], reference.layers[..., LIGHTEST]
         # Points fall short of edges, and normals are unsure there: any neighbour may explain a pixel.
         around = np.array([shades[r : r + SIDE, c : c + SIDE] for r, c in np.ndindex(3, 3)], np.float32)
         error = (np.maximum(darkest - around, around - lightest) / around).min(axis=0) / tolerance
         cost = np.clip(error - 0.5, 0, 1) * (reference.outside < -0.3)
+        # The shades of narrow faces, such as the edges of boards, are all but lost in a scan.
+        rough = cv2.morphologyEx(drawing.nearness.astype(np.float32), cv2.MORPH_GRADIENT, _3X3) > 0.04 * drawing.nearness**2
+        rough = cv2.dilate((rough & covered & (drawing.parts < 0)).astype(np.uint8), _3X3) > 0
+        broad = cv2.morphologyEx(cost, cv2.MORPH_OPEN, _3X3)
+        cost = np.where(rough, 0.15 * cost + 0.85 * broad, cost)
         cost *= np.where(drawing.veiled | (cv2.dilate(drawing.behind.astype(np.uint8), _3X3) > 0), _UNSEEN, 1)
         # What touches a surface must lie in front of it by more than its noise to hide it.
         nearness = cv2.dilate(drawing.nearness, _3X3) * ~covered * (cost < 0.5) + drawing.nearness

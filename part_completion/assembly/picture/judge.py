@@ -19,6 +19,7 @@ from part_completion.assembly.picture.rendering import GAINED, SHOWN, WRONG
 from part_completion.assembly.picture.views import View
 from part_completion.results import Array
 
+PICTURE_WEIGHT = 1.5
 WEIGHTS = {
     "gap": -0.6,
     "overlap": -3.0,
@@ -26,11 +27,11 @@ WEIGHTS = {
     "sides": 0.12,
     "held": 0.15,
     "seated": 0.15,
-    "flush": 0.1,
-    "centred": 0.25,
-    "mirrored": 1.3,
+    "flush": 0.07,
+    "centred": 0.2,
+    "mirrored": 0.9,
     "square": 0.25,
-    "protruding": -0.2,
+    "protruding": -0.1,
     "sunk": -1.0,
 }
 _WRONG_SHARE = -1.5
@@ -44,11 +45,6 @@ class Judge:
     built: Built
     view: View
     difference: Difference
-
-    @cached_property
-    def floor(self) -> float:
-        """The residual, in pixels, below which a difference is as likely noise."""
-        return 10 + 0.004 * np.count_nonzero(self.reference.mask)
 
     @cached_property
     def trust(self) -> Array:
@@ -110,16 +106,19 @@ class Judge:
     def pictured(self, effects: Array, roughness: float = 0.0) -> Array:
         before = self.difference.residual
         after = np.maximum(before - effects[:, GAINED], 0) + effects[:, WRONG] + roughness * effects[:, GAINED]
-        wrong = effects[:, WRONG] / (effects[:, SHOWN] + self.floor)
-        return np.log((before + self.floor) / (after + self.floor)) + _WRONG_SHARE * wrong
+        wrong = effects[:, WRONG] / (effects[:, SHOWN] + self.reference.noise)
+        return PICTURE_WEIGHT * np.log((before + self.reference.noise) / (after + self.reference.noise)) + _WRONG_SHARE * wrong
 
-    def fitted(self, which: Array, poses: Array) -> Array:
-        features = self.features(which, poses)
+    def exactly(self, which: Array, poses: Array) -> Array:
+        return self.pictured(self.effects(which, poses)) + self.fitted(which, poses)
+
+    def fitted(self, which: Array, poses: Array, coarseness: int = 1) -> Array:
+        features = self.features(which, poses, coarseness)
         return sum(weight * features[name] for name, weight in WEIGHTS.items())
 
-    def features(self, which: Array, poses: Array) -> dict[str, Array]:
+    def features(self, which: Array, poses: Array, coarseness: int = 1) -> dict[str, Array]:
         built, filmed = self.built, self.built.scan.filmed
-        touches = built.touch(self.candidates, which, poses)
+        touches = built.touch(self.candidates, which, poses, coarseness)
         halves, areas = self.candidates.halves[which], self.candidates.areas[which]
         centres, leaning = poses[:, :3, 3], np.abs(poses[:, :3, :3])
         reach = (leaning @ halves[..., None])[..., 0]
@@ -147,10 +146,10 @@ class Judge:
         return {
             # A camera seldom sees the face on which a part sits.
             "gap": np.clip((touches[:, GAP] - 0.02 * filmed) / REACH, 0, 1),
-            "overlap": np.sqrt(touches[:, OVERLAP] / areas * (1 + filmed) + 0.02) - np.sqrt(0.02),
+            "overlap": np.clip(touches[:, OVERLAP] / areas * (1 + filmed), 0, 0.6),
             "twin": np.clip(touches[:, COINCIDENT] / areas - (0.3 if filmed else 0.55), 0, 0.5),
-            "sides": sides.sum(axis=1),
-            "held": (sides[:, ::2] * sides[:, 1::2]).sum(axis=1),
+            "sides": np.minimum(sides.sum(axis=1), 3),
+            "held": (sides[:, ::2] * sides[:, 1::2]).max(axis=1),
             "seated": np.minimum(against / (side_areas + 0.001), 1).max(axis=1),
             "flush": ((built.flush(low) + built.flush(high)) * np.sqrt(square)).sum(axis=1),
             "centred": np.minimum(centred, 1.5),

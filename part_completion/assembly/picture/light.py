@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
 from part_completion.geometry.poses import unit
 from part_completion.results import Array
 
-_LAMPS = unit(
-    np.array(list(product(np.linspace(-1.5, 1.5, 7), np.linspace(-2, 0.4, 5), [-1.0])))
-)  # in the camera's axes
-_USUAL = np.append(0.65 * unit([0, -0.6, -1]), 0.35)  # from above the photographer's head
-_STARTS = np.array([np.append((1 - even) * lamp, even) for even in (0.15, 0.35, 0.6) for lamp in _LAMPS])
+_TRIALS = 200
+_USUAL = np.append(0.65 * unit([0, -0.6, -1]), 0.35)  # from above the photographer's head, in the camera's axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,28 +19,39 @@ class Light:
     spread: float  # how far, as a ratio less one, the shades that it was fitted to stray from it
 
     @classmethod
-    def fit(cls, normals: Array, shades: Array, rotation: Array) -> Light:
-        """From normals that face the camera. Many may be hidden by what is missing, and so have any shade."""
-        normals = normals @ rotation.T
-        errors = np.log(shades / _shade(_STARTS, normals))
-        gains = np.median(errors, axis=1, keepdims=True)
-        misfit = np.minimum(((errors - gains) / 0.15) ** 2, 1).mean(axis=1)
-        best = (misfit + 0.05 * ((_STARTS - _USUAL) ** 2).sum(axis=1)).argmin()
-        numbers = _STARTS[best] * np.exp(gains[best])
-        for width in (0.15, 0.1, 0.08, 0.06):
-            weights = 1 / (1 + (np.log(shades / _shade(numbers, normals)) / width) ** 2) ** 2
+    def fit(cls, normals: Array, shades: Array, palette: Array, rotation: Array) -> Light:
+        """From normals that face the camera, and shades from all over the picture.
+
+        Many of the normals are hidden by what is missing, and so have another face's shade. What tells the true
+        light from the one that most agree on is that it has a face for every shade in the `palette`.
+        """
+        normals, rng = normals @ rotation.T, np.random.default_rng(0)
+        faces = np.vstack([normals[:: len(normals) // 12], rotation.T * -np.sign(rotation[2, :, None])])
+        # Lights through three samples each, settled by the usual one where three leave it open.
+        rarity = 1 / (np.abs(normals @ normals[::8].T) > 0.9).sum(axis=1).clip(3)
+        trios = rng.choice(len(normals), (_TRIALS, 3), p=rarity / rarity.sum())
+        usual = _USUAL * np.quantile(palette, 0.7) / 0.8
+        starts = _solved(np.dstack([normals[trios], np.ones((_TRIALS, 3))]), shades[trios], np.ones((_TRIALS, 3)), usual)
+        misfit = np.minimum(np.log(shades / _shade(starts, normals)) ** 2 / 0.12**2, 1).mean(axis=1)
+        unmade = np.minimum(np.abs(palette[:, None] / _shade(starts, faces)[:, None] - 1).min(axis=2) / 0.12, 1) ** 2
+        numbers = starts[(misfit + 2 * unmade.mean(axis=1) + 0.15 * ((starts - usual) ** 2).sum(axis=1) / (usual @ usual)).argmin()]
+        for width in (0.1, 0.08, 0.06):
+            weights = rarity**0.5 / (1 + (np.log(shades / _shade(numbers, normals)) / width) ** 2) ** 2
             terms = np.column_stack([normals * (normals @ numbers[:3] > 0)[:, None], np.ones(len(normals))])
-            # Three faces of a box do not fix four numbers: the start settles the rest.
-            pull = 0.004 * weights.sum() + 1e-6
-            numbers = np.linalg.solve(
-                (terms.T * weights) @ terms + pull * np.eye(4), terms.T @ (weights * shades) + pull * numbers
-            )
-            numbers[3] = max(numbers[3], 0.01)
-        spread = float(np.median(np.abs(np.log(shades / _shade(numbers, normals)))))
+            numbers = _solved(terms, shades, weights, numbers)
+        errors = np.abs(np.log(shades / _shade(numbers, normals)))
+        spread = float(np.quantile(errors[errors <= max(0.22, np.median(errors))], 0.85))
         return cls(np.append(numbers[:3] @ rotation, numbers[3]), spread)
 
     def shade(self, normals: Array) -> Array:
         return _shade(self.numbers, normals)
+
+
+def _solved(terms: Array, shades: Array, weights: Array, start: Array) -> Array:
+    """Weighted least squares. The three faces of a box do not fix four numbers: `start` settles the rest."""
+    weighted, pull = terms.swapaxes(-1, -2) * weights[..., None, :], 0.004 * weights.sum(axis=-1)[..., None, None] + 1e-9
+    numbers = np.linalg.solve(weighted @ terms + pull * np.eye(4), weighted @ shades[..., None] + pull * start[:, None])[..., 0]
+    return np.maximum(numbers, [-np.inf, -np.inf, -np.inf, 0.01])
 
 
 def _shade(numbers: Array, normals: Array) -> Array:

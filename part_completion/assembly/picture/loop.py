@@ -10,13 +10,13 @@ import numpy as np
 from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.difference import Difference, Drawing, Known
-from part_completion.assembly.picture.judge import Judge
+from part_completion.assembly.picture.judge import PICTURE_WEIGHT, Judge
 from part_completion.assembly.picture.placing import Placed, polish, propose
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.views import View, ViewFitter
 from part_completion.geometry.poses import transform
 
-PART_COST = 0.9  # what a part must score to be called missing, when their number is not known
+PART_COST = 1.3  # what a part must score to be called missing, when their number is not known
 _VIEWS, _BEAM = 4, 2
 
 
@@ -40,22 +40,25 @@ class Loop:
 
     def run(self, views: list[View]) -> list[Guess]:
         """Whole answers, best first."""
-        self.tolerance = self._tolerance(views[0])
-        beam = [self._scored(Guess(view)) for view in views if view.score > views[0].score - 0.15][:_VIEWS]
+        self._set_tolerance(Guess(views[0]))
+        beam = _leading([self._scored(Guess(view)) for view in views if view.score > views[0].score - 0.2], _VIEWS, 2.5)
         finished = [] if self.missing else list(beam)
         stock = sum(candidate.part.count for candidate in self.candidates.each)
-        for placed in range(1, min(stock, stock if self.missing is None else self.missing) + 1):
-            grown = _best([longer for guess in beam for longer in self._grown(guess)])
-            grown = _best([self._refitted(guess) for guess in grown[: _BEAM + (placed == 1)]])
+        for _ in range(stock if self.missing is None else min(stock, self.missing)):
+            grown = _leading([longer for guess in beam for longer in self._grown(guess)], _BEAM + 1, 1.5)
+            grown = _leading([self._refitted(guess) for guess in grown], _BEAM + 1, 1.5)
             if self.missing is None:
-                grown = [guess for guess in grown if guess.score > _best(finished)[0].score - 0.3]
-                if not grown or grown[0].score < _best(beam)[0].score:
-                    finished += grown
-                    break
+                best = max(guess.score for guess in finished)
                 finished += grown
-            beam = grown[:_BEAM]
-        answers = _best(finished or beam)
-        return _best([self._revisited(guess) if i < _BEAM else guess for i, guess in enumerate(answers)])
+                # One of several missing parts explains too little to pay for itself, until the others are placed.
+                grown = [guess for guess in grown if guess.score > best or (guess.score > best - 1.2 and self._evident(guess))]
+                if not grown:
+                    break
+            beam = _leading(grown, _BEAM, 0.7)
+        answers = _leading(finished or beam + grown[len(beam) :], 4, 2.0)
+        self._set_tolerance(answers[0])
+        close = _leading(answers, _BEAM, 0.7)
+        return _leading([self._revisited(guess) if guess in close else self._scored(guess) for guess in answers], 4, np.inf)
 
     def judge(self, view: View, parts: tuple[Placed, ...], lit_by: Drawing | None = None) -> Judge:
         built = self.built
@@ -82,11 +85,16 @@ class Loop:
             added, faces = mesh.sample(int(min(mesh.areas.sum() * 25_000, 60_000)) + 100, rng)
             points.append(transform(part.pose, added).astype(np.float32))
             normals.append((mesh.normals[faces] @ part.pose[:3, :3].T).astype(np.float32))
-        return ViewFitter(self.reference, np.vstack(points), np.vstack(normals), self.built.scan.sightings.device)
+        order = rng.permutation(sum(map(len, points))) if parts else slice(None)
+        return ViewFitter(self.reference, np.vstack(points)[order], np.vstack(normals)[order], self.built.scan.sightings.device)
 
-    def _tolerance(self, view: View) -> float:
+    def _set_tolerance(self, guess: Guess) -> None:
         """Wider where parts differ in colour, or the scan's normals are noisy. One for all views, so that they compare."""
-        return float(np.clip(0.05 + 2 * self.drawing(view, ()).light(self.reference, view).spread, 0.07, 0.3))
+        spread = self.drawing(guess.view, guess.parts).light(self.reference, guess.view).spread
+        self.tolerance = float(np.clip(0.05 + 1.3 * spread, 0.07, 0.3))
+
+    def _evident(self, guess: Guess) -> bool:
+        return guess.parts[-1].gain > 3 * self.reference.noise
 
     def _spare(self, parts: tuple[Placed, ...]) -> list[int]:
         used = [part.candidate for part in parts]
@@ -97,7 +105,7 @@ class Loop:
         found = polish(judge, propose(judge, self._spare(guess.parts)), rounds=6)
         return [
             Guess(guess.view, (*guess.parts, part), (*guess.rivals, tuple(found)), guess.score + part.score - PART_COST)
-            for part in found[: 1 if self.missing == 1 else 2]
+            for part in found[:2]
         ]
 
     def _refitted(self, guess: Guess) -> Guess:
@@ -115,10 +123,11 @@ class Loop:
         return self._scored(Guess(guess.view, tuple(parts), tuple(rivals)))
 
     def _scored(self, guess: Guess) -> Guess:
-        judge = Judge(self.reference, self.candidates, self.built, guess.view, self.difference(guess.view, guess.parts))
+        residual = self.difference(guess.view, guess.parts).residual
         fitted = sum(part.fitted - PART_COST for part in guess.parts)
-        return replace(guess, score=fitted - np.log(judge.difference.residual + judge.floor))
+        return replace(guess, score=fitted - PICTURE_WEIGHT * np.log(residual + self.reference.noise))
 
 
-def _best(guesses: list[Guess]) -> list[Guess]:
-    return sorted(guesses, key=lambda guess: -guess.score)
+def _leading(guesses: list[Guess], count: int, within: float) -> list[Guess]:
+    ranked = sorted(guesses, key=lambda guess: -guess.score)[:count]
+    return [guess for guess in ranked if guess.score >= ranked[0].score - within]

@@ -11,11 +11,13 @@ from scipy.spatial.transform import Rotation
 from part_completion.assembly.picture import proposals
 from part_completion.assembly.picture.climb import climb
 from part_completion.assembly.picture.judge import Judge
+from part_completion.assembly.picture.rendering import GAINED, WRONG
 from part_completion.geometry.poses import rigid, transform, unit
 from part_completion.results import Array
 from part_completion.scene.sightings import FREE, OCCUPIED
 
 _FINALISTS = 12
+_EVIDENT = 0.6  # for explaining a patch that is plainly not noise, however much else is unexplained
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class Placed:
     pose: Array  # T_scan_box
     pictured: float = 0.0  # its scores, given the other parts
     fitted: float = 0.0
-    free: float = 1.0  # the share of its place that the camera saw through
+    gain: float = 0.0  # pixels that it explains, less those that it gets wrong
 
     @property
     def score(self) -> float:
@@ -52,50 +54,57 @@ def propose(judge: Judge, allowed: Sequence[int]) -> list[Placed]:
     seen = proposals.along_sight(judge, seen.reshape(len(which), -1, 3), 15)
     seen = best(np.hstack([seen, proposals.snapped(judge, reaches, seen, 0.06)]), 24)
     flush = best(proposals.against_planes(judge, reaches, 160), 24)
-    mirrored = proposals.on_orphans(judge, which, turns, 6)
-    centres = np.hstack([seen, flush, mirrored, proposals.snapped(judge, reaches, mirrored, 0.04)])
-
+    centres = np.hstack([seen, flush])
     rows = np.repeat(np.arange(len(which)), centres.shape[1])
     poses, scores = rigid(turns[rows], centres.reshape(-1, 3)), pictured(centres).ravel()
     hopeful = np.argsort(-scores)[: len(scores) * 2 // 3]
-    which, poses = which[rows[hopeful]], poses[hopeful]
-    scores = scores[hopeful] + judge.fitted(which, poses)
-    for count, step, rounds in ((96, 0.04, 8), (32, 0.02, 10)):
-        kept = _varied(judge, which, poses, scores, count, 2 * step)
+    rows, poses, scores = rows[hopeful], poses[hopeful], scores[hopeful]
+
+    # Parts at odd angles: those that the picture likes best may turn to suit it, and orphans have their own angles.
+    tilted = np.unique(rows, return_index=True)[1]
+    tilted = np.repeat(np.sort(tilted)[:32], 2)
+    leaning = _climb(judge, poses[tilted], lambda i, tries: judge.estimate(sprites, rows[tilted][i], tries), 0.06, 12)[0]
+    leaning = np.repeat(leaning, 7, axis=0)
+    leaning[:, :3, 3] += unit(leaning[:, :3, 3] - judge.view.eye) * np.tile(np.linspace(-0.3, 0.3, 7), len(tilted))[:, None]
+    twins, twin_poses = proposals.on_orphans(judge, allowed)
+    odd, odd_poses = np.append(np.repeat(which[rows[tilted]], 7), twins), np.vstack([leaning, twin_poses])
+
+    which, poses = np.append(which[rows], odd), np.vstack([poses, odd_poses])
+    scores = np.append(scores, judge.pictured(judge.effects(odd, odd_poses))) + judge.fitted(which, poses, 3)
+    for count, step, rounds, coarseness in ((64, 0.04, 7, 2), (24, 0.02, 9, 1)):
+        kept = _varied(which, poses, scores, count, 2 * step)
         which, poses = which[kept], poses[kept]
-        poses, scores = _climb(judge, which, poses, _roughly(judge, which, poses), step, rounds)
-    return [Placed(which[i], poses[i]) for i in _varied(judge, which, poses, scores, _FINALISTS, 0.025)]
+        poses, scores = _climb(judge, poses, _roughly(judge, which, poses, coarseness), step, rounds)
+    return [Placed(which[i], poses[i]) for i in _varied(which, poses, scores, _FINALISTS, 0.025)]
 
 
 def polish(judge: Judge, rough: Sequence[Placed], rounds: int = 10) -> list[Placed]:
     """Refine by drawing every pixel. Best first."""
     which, poses = np.array([each.candidate for each in rough]), np.array([each.pose for each in rough])
-    poses = _climb(
-        judge, which, poses, lambda rows, tries: judge.pictured(judge.effects(which[rows], tries)), 0.012, rounds
-    )[0]
-    points = np.array(
-        [transform(pose, judge.candidates.each[i].points[:150]) for i, pose in zip(which, poses, strict=True)]
-    )
-    states = judge.built.scan.states(points.reshape(-1, 3), 0.006).reshape(len(which), -1)
+    unseen = _unseen(judge, which, poses)
+    scores = judge.exactly(which, poses) - unseen
+    near = scores >= max(scores.max() - 1.5, np.sort(scores)[-6:][0])
+    poses[near] = _climb(judge, poses[near], lambda rows, tries: judge.exactly(which[near][rows], tries), 0.012, rounds)[0]
+    effects = judge.effects(which, poses)
+    gains = effects[:, GAINED] - effects[:, WRONG]
+    fitted = judge.fitted(which, poses) - _unseen(judge, which, poses) + _EVIDENT * np.clip(gains / (3 * judge.reference.noise), 0, 1)
+    return sorted(map(Placed, which, poses, judge.pictured(effects), fitted, gains), key=lambda each: -each.score)
+
+
+def _unseen(judge: Judge, which: Array, poses: Array) -> Array:
+    """A penalty, for a part is missing only where the camera saw through its place."""
+    points = [transform(pose, judge.candidates.each[i].points[:150]) for i, pose in zip(which, poses, strict=True)]
+    states = judge.built.scan.states(np.vstack(points), 0.006).reshape(len(which), -1)
     free, taken = (states == FREE).mean(axis=1), (states == OCCUPIED).mean(axis=1)
-    # A part is missing only where the camera saw through its place.
-    fitted = (
-        judge.fitted(which, poses)
-        - 2 * np.maximum(1 - free / 0.2, 0)
-        - 2 * np.maximum(taken / (taken + free + 0.01) - 0.4, 0)
-    )
-    found = map(Placed, which, poses, judge.pictured(judge.effects(which, poses)), fitted, free)
-    return sorted(found, key=lambda each: -each.score)
+    return 3 * np.maximum(1 - free / 0.12, 0) + 8 * np.maximum(taken / (taken + free + 0.01) - 0.55, 0)
 
 
-def _roughly(judge: Judge, which: Array, poses: Array) -> Callable[[Array, Array], Array]:
+def _roughly(judge: Judge, which: Array, poses: Array, coarseness: int) -> Callable[[Array, Array], Array]:
     sprites = judge.sprites(which, poses)
-    return lambda rows, tries: judge.estimate(sprites, rows, tries)
+    return lambda rows, tries: judge.estimate(sprites, rows, tries) + judge.fitted(which[rows], tries, coarseness)
 
 
-def _climb(
-    judge: Judge, which: Array, poses: Array, pictured: Callable[[Array, Array], Array], step: float, rounds: int
-) -> tuple[Array, Array]:
+def _climb(judge: Judge, poses: Array, scored: Callable[[Array, Array], Array], step: float, rounds: int) -> tuple[Array, Array]:
     """Slide along the axes and the line of sight, and turn about the axes."""
     sight = unit(poses[:, :3, 3] - judge.view.eye)
 
@@ -104,15 +113,14 @@ def _climb(
         return rigid(turns, poses[rows, :3, 3] + moves[:, :3] + moves[:, 3:4] * sight[rows])
 
     def score(moves: Array) -> Array:
-        rows = np.repeat(np.arange(len(which)), moves.shape[1])
-        tries = moved(rows, moves.reshape(-1, 7))
-        return (pictured(rows, tries) + judge.fitted(which[rows], tries)).reshape(moves.shape[:2])
+        rows = np.repeat(np.arange(len(poses)), moves.shape[1])
+        return scored(rows, moved(rows, moves.reshape(-1, 7))).reshape(moves.shape[:2])
 
-    moves, scores = climb(score, np.zeros((len(which), 7)), step * np.array([1, 1, 1, 2.5, 3.5, 3.5, 3.5]), rounds)
-    return moved(np.arange(len(which)), moves), scores
+    moves, scores = climb(score, np.zeros((len(poses), 7)), step * np.array([1, 1, 1, 2.5, 3.5, 3.5, 3.5]), rounds)
+    return moved(np.arange(len(poses)), moves), scores
 
 
-def _varied(judge: Judge, which: Array, poses: Array, scores: Array, count: int, apart: float) -> list[int]:
+def _varied(which: Array, poses: Array, scores: Array, count: int, apart: float) -> list[int]:
     """The best, without near repeats, and with a place for every candidate before many for one."""
     order = np.argsort(-scores)[:1500]
     which, poses, scores = which[order], poses[order], scores[order].copy()

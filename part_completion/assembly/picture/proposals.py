@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import pdist, squareform
 
+from part_completion.assembly.picture.axes import square_frames
+from part_completion.geometry.poses import box_around, rigid
 from part_completion.assembly.picture.judge import Judge
 from part_completion.assembly.picture.reference import SIDE
 from part_completion.assembly.picture.rendering import pick_covered
@@ -56,27 +62,46 @@ def snapped(judge: Judge, reaches: Array, centres: Array, within: float) -> Arra
     return centres
 
 
-def on_orphans(judge: Judge, which: Array, turns: Array, count: int) -> Array:
-    """Over what a symmetry of the assembly carries onto nothing."""
-    rng = np.random.default_rng(_RNG_SEED)
-    trusted = [
-        rows[:, :3]
-        for rows, trust in zip(judge.built.orphans, judge.trust, strict=True)
-        if trust > 0.15 and len(rows) > 5
-    ]
-    if not trusted:
-        return np.empty((len(which), 0, 3))
-    orphans = np.vstack(trusted)
-    orphans = orphans[rng.permutation(len(orphans))[:200]]
-    reaches = np.abs(turns) @ judge.candidates.halves[which, :, None] + 0.015
-    centres = np.broadcast_to(orphans[np.arange(count) % len(orphans)], (len(which), count, 3))
-    # Each drifts to the middle of the orphans that a box of the part's size around it holds.
-    for spread in (2.0, 1.2, 1.1):
-        held = np.ones((len(which), count, len(orphans)), bool)
-        for axis in range(3):
-            held &= np.abs(orphans[:, axis] - centres[..., axis, None]) < spread * reaches[:, axis, None]
-        centres = (held @ orphans + 0.01 * centres) / (held.sum(axis=2, keepdims=True) + 0.01)
-    return centres
+def on_orphans(judge: Judge, allowed: Sequence[int]) -> tuple[Array, Array]:
+    """Candidates and poses that lie along what a symmetry of the assembly carries onto nothing, at any angle."""
+    which, poses = [], []
+    for patch in _orphan_patches(judge):
+        frames, shares = square_frames(patch[:, :3], patch[:, 3:6])
+        volumes = (np.ptp(patch[:, :3] @ frames, axis=1) + 0.02).prod(axis=1)
+        tightest = frames[(volumes * (1.2 - 0.4 * shares)).argmin()]
+        for axes in [np.eye(3)] + [tightest] * bool(np.abs(tightest).max(axis=0).min() < 0.998):
+            box = box_around(patch[:, :3], axes)
+            for index in allowed:
+                candidate = judge.candidates.each[index]
+                # The orphans lack what lies close to the assembly, so the part may reach past either end.
+                spare = np.abs(candidate.stances) @ candidate.half - box.size / 2
+                fits = (spare > -0.02 - 0.15 * box.size).all(axis=1)
+                for turn, slack in zip(candidate.stances[fits], spare[fits], strict=True):
+                    shifts = np.vstack([np.zeros(3), np.diag(slack)[slack > 0.03], -np.diag(slack)[slack > 0.03]])
+                    poses += list(box.T_world_box @ rigid(turn, shifts))
+                    which += [index] * len(shifts)
+    return np.array(which, int), np.reshape(poses, (-1, 4, 4))
+
+
+def _orphan_patches(judge: Judge) -> list[Array]:
+    """The largest connected patches of the orphans of trusted symmetries, and each symmetry's orphans whole."""
+    patches: list[Array] = []
+    for rows, trust in zip(judge.built.orphans, judge.trust, strict=True):
+        if trust < 0.15 or len(rows) < 8:
+            continue
+        rows = rows[:600]
+        near = squareform(pdist(rows[:, :3])) < max(0.05, 2.5 * np.sqrt(rows[:, 7].mean()))
+        labels = connected_components(near, directed=False)[1]
+        sizes = np.bincount(labels)
+        groups = [labels == label for label in np.argsort(-sizes)[:3] if sizes[label] >= 8]
+        for patch in [rows[group] for group in groups] + [rows[sizes[labels] >= 8]] * (len(groups) > 1):
+            if all(np.abs(_extent(patch) - _extent(other)).max() > 0.04 for other in patches):
+                patches.append(patch)
+    return patches[:6]
+
+
+def _extent(rows: Array) -> Array:
+    return np.array([rows[:, :3].min(axis=0), rows[:, :3].max(axis=0)])
 
 
 def _flush_offsets(judge: Judge, reaches: Array) -> list[tuple[Array, Array]]:

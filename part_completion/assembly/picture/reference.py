@@ -69,9 +69,30 @@ class Reference:
         return self.outside < 0
 
     @cached_property
+    def noise(self) -> float:
+        """The number of pixels below which a difference means little."""
+        return 10 + 0.004 * np.count_nonzero(self.mask)
+
+    @cached_property
+    def slopes(self) -> Array:
+        """(SIDE, SIDE, 3): `outside`, and its gradient across and down."""
+        return np.dstack([self.outside, *np.gradient(self.outside)[::-1]])
+
+    @cached_property
     def layers(self) -> Array:
         """(SIDE, SIDE, 3): `outside`, then the darkest and lightest grey nearby, between which an edge may lie."""
         return np.dstack([self.outside, cv2.erode(self.grey, _3X3), cv2.dilate(self.grey, _3X3)])
+
+    @cached_property
+    def even(self) -> Array:
+        """Where the product's shade is the same all around."""
+        return self.mask & (self.layers[..., 2] < 1.1 * self.layers[..., 1])
+
+    @cached_property
+    def palette(self) -> Array:
+        """Some shades, each as often as the picture shows it."""
+        shades = self.grey[self.even if self.even.sum() > 0.1 * self.mask.sum() else self.mask]
+        return np.quantile(shades, (np.arange(24) + 0.5) / 24)
 
 
 def _read(path: Path) -> Array:

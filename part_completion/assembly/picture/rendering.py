@@ -14,6 +14,7 @@ from part_completion.results import Array
 
 OUTSIDE, DARKEST, LIGHTEST, NEARNESS, COST = range(5)  # the layers of a differential map
 GAINED, WRONG, SHOWN = range(3)  # what a part does to it, in pixels
+OTHER_PAINT = 0.15  # how much lighter or darker than the rest a part may well be
 _OUTSIDE_COST = 2.0
 _HOLE = 0.03  # how much deeper than both its neighbours a pixel is when it looks through a gap between points
 
@@ -117,8 +118,8 @@ def _judge(pixel: Array, nearness: float, shade: float, tolerance: float) -> tup
         return 0.0, wrong, 1.0
     if nearness < pixel[NEARNESS]:
         return 0.0, 0.0, 0.0
-    error = max(pixel[DARKEST] - shade, shade - pixel[LIGHTEST], 0.0) / (shade * tolerance)
-    cost = min(max(error - 0.5, 0.0), 1.0)
+    error = max(pixel[DARKEST] - shade, shade - pixel[LIGHTEST], 0.0) / shade
+    cost = 0.3 * min(max(error / tolerance - 0.5, 0.0), 1.0) + 0.7 * min(max(error / OTHER_PAINT - 1, 0.0), 1.0)
     return max(pixel[COST] - 0.8 * cost, 0.0), max(cost - pixel[COST], 0.0), 1.0
 
 

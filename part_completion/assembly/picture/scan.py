@@ -8,9 +8,11 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from part_completion.assembly.picture.axes import square_frames
+from part_completion.assembly.picture.rendering import splat
 from part_completion.geometry.clouds import Surface
 from part_completion.geometry.kernel import Device, Kernel
-from part_completion.geometry.poses import box_around, inverse, transform
+from part_completion.geometry.poses import box_around, inverse, orbit, transform
+from part_completion.geometry.raster import pinhole
 from part_completion.results import Array
 from part_completion.scene.sightings import FREE, UNKNOWN, Sightings
 
@@ -36,27 +38,27 @@ class Scan:
         rng = np.random.default_rng(0)
         order = rng.permutation(len(surface))[: 5 * _SPARSE]
         points, normals = surface.points[order], surface.normals[order]
-        reach, near = cKDTree(points, balanced_tree=False).query(points, 9 if sightings.keyframes else 20)
-        outward = np.ones(len(points))
-        if not sightings.keyframes:
-            normals, outward = _sharp_normals(points, normals, near, reach[:, 8], sightings.device)
-        reach, near = reach[:, :12], near[:, :12]
-        heights = np.abs(((points[near] - points[:, None]) * normals[:, None]).sum(axis=2))
-        level = heights <= (0.5 if sightings.keyframes else 0.15) * reach
-        area = len(points) * float(np.median(np.pi * reach[:, -1] ** 2 / np.maximum(level.sum(axis=1) - 1, 4)))
+        filmed, device = bool(sightings.keyframes), sightings.device
+        reach, near = cKDTree(points, balanced_tree=False).query(points, 9 if filmed else 24)
+        spacing, normals = float(np.median(reach[:, 8])), normals.copy()
+        outward, flat = np.ones(len(points)), np.zeros(len(points), np.uint8)
+        if not filmed:
+            _vote_planes(device, len(points), points, near, spacing, out=(normals, outward, flat))
+        heights = np.abs(((points[near[:2000, :9]] - points[:2000, None]) * normals[:2000, None]).sum(axis=2))
+        level = np.maximum((heights < (0.4 if filmed else 0.1) * spacing).sum(axis=1) - 1, 3)
+        area = len(points) * float(np.median(np.pi * reach[:2000, 8] ** 2 / level))
 
         frames, shares = square_frames(points, normals, up)
         box = box_around(points, frames[shares.argmax()])
         size = float(box.size.max())
         points, normals = transform(inverse(box.T_world_box), points) / size, normals @ box.T_world_box[:3, :3]
 
-        # New points go between neighbours on one plane, so the outline never grows.
-        source = rng.integers(len(points), size=max(min(int(_DENSITY * area / size**2), _MAX_DENSE) - len(points), 0))
-        near, flat = np.where(level, near, near[:, :1]), points.astype(np.float32)
-        a, b = (flat[near[source, rng.integers(1, near.shape[1], len(source))]] for _ in range(2))
-        far, side = rng.random((2, len(source), 1), np.float32)
-        dense = np.vstack([flat, flat[source] + np.sqrt(far) * (a + side * (b - a) - flat[source])])
-        dense_normals = normals.astype(np.float32)[np.append(np.arange(len(points)), source)]
+        source = np.arange(max(min(int(_DENSITY * area / size**2), _MAX_DENSE), len(points))) % len(points)
+        dense, luck = points.astype(np.float32)[source], rng.random((len(source), 4), np.float32)
+        _fill(device, len(source), points, normals, flat, near, spacing / size, luck, out=(dense,))
+        dense_normals = normals.astype(np.float32)[source]
+        if not filmed:
+            outward = np.where(outward != 0, outward, _seen_side(dense, source, normals, device))
 
         floor = -np.inf if base is None else (base - box.T_world_box[:3, 3] @ up) / size
         sparse = points[:_SPARSE], normals[:_SPARSE], outward[:_SPARSE]
@@ -74,15 +76,43 @@ class Scan:
         return np.where((states == FREE) & (points[:, 2] < self.floor), UNKNOWN, states)
 
 
-def _sharp_normals(points: Array, normals: Array, near: Array, spacing: Array, device: Device) -> tuple[Array, Array]:
-    """A plane fitted to all neighbours rounds off edges and thin members: take the one that most lie exactly on."""
-    normals, outward = normals.copy(), np.zeros(len(points))
-    _vote_planes(device, len(points), points, near, float(np.median(spacing)), out=(normals, outward))
-    return normals, outward
+def _seen_side(dense: Array, source: Array, normals: Array, device: Device) -> Array:
+    """1 or -1 as each normal's front or back shows from around the cloud, and 0 for faces that are shut in."""
+    eyes = [orbit(np.zeros(3), 20, yaw + pitch, pitch) for pitch in (-1.2, -0.3, 0.3, 1.2) for yaw in np.arange(4) * np.pi / 2]
+    cameras = pinhole(128, 128, 1700) @ inverse(np.array(eyes))[:, :3]
+    votes = np.zeros(len(normals))
+    for camera, shown in zip(cameras, splat(dense, cameras, 128, device), strict=True):
+        seen = source[shown[shown >= 0]]
+        votes -= np.bincount(seen, normals[seen] @ camera[2, :3], len(votes))
+    return np.sign(votes) * (np.abs(votes) > 1)
 
 
 @Kernel
-def _vote_planes(i: int, points: Array, near: Array, spacing: float, normals: Array, outward: Array) -> None:
+def _fill(i: int, points: Array, normals: Array, flat: Array, near: Array, spacing: float, luck: Array, dense: Array) -> None:
+    """Move a copy of a point to somewhere between it and two neighbours, so that the outline never grows.
+
+    On a flat face the neighbours are dropped onto its plane first: those round a corner then mark its very edge.
+    """
+    if i < points.shape[0]:
+        return
+    p, far = i % points.shape[0], luck[i, 0] ** 0.5
+    for corner in range(2):
+        share, first = far * (luck[i, 1] if corner else 1 - luck[i, 1]), int(luck[i, 2 + corner] * (near.shape[1] - 1))
+        for attempt in range(near.shape[1] - 1):
+            q = near[p, 1 + (first + 7 * attempt) % (near.shape[1] - 1)]
+            height = apart = 0.0
+            for axis in range(3):
+                height += (points[q, axis] - points[p, axis]) * normals[p, axis]
+                apart += (points[q, axis] - points[p, axis]) ** 2
+            if apart < (1.9 * spacing) ** 2 and abs(height) < 0.6 * spacing if flat[p] else apart < 1.2 * spacing**2:
+                for axis in range(3):
+                    dense[i, axis] += share * (points[q, axis] - points[p, axis] - flat[p] * height * normals[p, axis])
+                break
+
+
+@Kernel
+def _vote_planes(i: int, points: Array, near: Array, spacing: float, normals: Array, outward: Array, flat: Array) -> None:
+    """A plane fitted to all neighbours rounds off edges and thin members: take the one that most lie exactly on."""
     x, y, z = points[i, 0], points[i, 1], points[i, 2]
     best = 3.5  # the two that span a plane, and then some: in a noisy cloud the fitted normal stays
     for a in range(1, 8):
@@ -102,6 +132,7 @@ def _vote_planes(i: int, points: Array, near: Array, spacing: float, normals: Ar
                 votes += max(1 - abs(height) / (0.04 * spacing * length), 0.0)
             if votes > best:
                 best, normals[i, 0], normals[i, 1], normals[i, 2] = votes, nx / length, ny / length, nz / length
+    flat[i] = best > 5.5
     # The solid lies on the side that has the other neighbours: the far face of a board, the rest of a leg.
     above = below = 0
     for c in range(1, near.shape[1]):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from part_completion.assembly.picture.scan import Scan
-from part_completion.geometry.clouds import Surface
+from part_completion.geometry.clouds import Surface, cell_keys
 from part_completion.scene.detection import Cluster, Layout
 from part_completion.scene.map import Scene
 
@@ -49,12 +49,19 @@ def _apart(a: np.ndarray, b: np.ndarray) -> float:
 def _finely(scene: Scene, layout: Layout, group: set[Cluster]) -> Surface:
     bounds = _bounds(list(group))
     size = np.ptp(bounds, axis=0).max()
-    surface = scene.finely(bounds + [[-0.03 * size], [0.03 * size]], size / _FINENESS)
-    if layout.base is None and len(group) == len(layout.clusters):
-        return surface
+    surface = scene.finely(bounds + [[-0.05 * size], [0.05 * size]], size / _FINENESS)
     if layout.base is not None:
         heights = surface.points @ layout.up - layout.base
-        lying = np.abs(surface.normals @ layout.up) > 0.6
-        surface = surface[heights > np.where(lying, 0.002 + 0.006 * size, 0.002 + 0.003 * size)]
-    coarse = cKDTree(np.vstack([cluster.surface.points for cluster in group]), balanced_tree=False)
-    return surface[np.isfinite(coarse.query(surface.points, distance_upper_bound=0.04 * size + scene.voxel / 2)[0])]
+        # What lies on the floor can only raise these, so the lowest give the floor's level and its noise.
+        lowest = heights[heights < 0.002 + 0.01 * size]
+        low, level = np.quantile(lowest, [0.03, 0.4]) if len(lowest) > _MIN_POINTS else (-0.002, 0.0)
+        surface = surface[heights > level + 0.001 + 2.5 * (level - low)]
+    others = [cluster.surface.points for cluster in layout.clusters if cluster not in group and _apart(bounds, _bounds([cluster])) < 0.06 * size]
+    if others:
+        own = np.vstack([cluster.surface.points for cluster in group])
+        surface = surface[cKDTree(np.vstack([own, *others])).query(surface.points)[1] < len(own)]
+    if not scene.sightings.keyframes:
+        return surface
+    # Specks of floor and flying pixels would stretch its bounds.
+    _, cells, counts = np.unique(cell_keys(surface.points, 5 * size / _FINENESS), return_inverse=True, return_counts=True)
+    return surface[counts[cells] > 2]

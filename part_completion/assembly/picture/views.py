@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from part_completion.assembly.picture.climb import climb
 from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.rendering import pick_covered, splat
 from part_completion.geometry.kernel import Device, Kernel
@@ -27,6 +27,8 @@ ATTITUDES = Rotation.from_rotvec(
     np.pi / 2 * np.array([[0, 0, 0], [2, 0, 0], [1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]])
 ).as_matrix()
 _PIXEL = np.array([0.015, 0.015, 0.006, 0.012, 0.04, 1, 1])  # steps that each move the outline by about a pixel
+_LOWEST = np.array([-np.inf, -0.1, -np.inf, -np.inf, 0.03, -np.inf, -np.inf])  # of what is usual
+_HIGHEST = np.array([np.inf, 1.4, np.inf, np.inf, 0.9, np.inf, np.inf])
 _OUTLINE_WORTH = 3.0  # pixels of area, for each pixel of outline that lies on the picture's
 _NORMAL_CLASSES = unit(np.array([n for n in product((-1, 0, 1), repeat=3) if n > (0, 0, 0)], np.float32))
 
@@ -77,12 +79,9 @@ class ViewFitter:
         numbers[:, :2], numbers[:, PERSPECTIVE] = np.tile(angles, (len(attitudes), 1)), 0.35
         which = np.repeat(attitudes, len(angles))
         numbers = self._framed(which, numbers)
-        for side, samples, reach, rounds, left in (
-            (40, 96, 5, 5, 64),
-            (52, 192, 3.5, 12, 24),
-            (84, 384, 2, 16, 2 * keep),
-        ):
-            numbers, scores = self._climb(which, numbers, side, samples, reach, rounds)
+        for side, count, reach, left in ((40, 96, 6, 64), (52, 192, 4, 32), (84, 384, 2.5, 2 * keep)):
+            numbers = self._outlined(which, numbers, side, count * 2 // 3, reach)
+            scores = self._score(which, numbers[:, None], self._samples(which, numbers, side, count), reach / 1.5)[:, 0]
             best = _distinct(which, numbers, scores)[:left]
             which, numbers = which[best], numbers[best]
         views = self.refine([View(a, n, self.reference.centre) for a, n in zip(which, numbers, strict=True)])
@@ -91,7 +90,9 @@ class ViewFitter:
 
     def refine(self, views: list[View]) -> list[View]:
         which, numbers = np.array([view.attitude for view in views]), np.array([view.numbers for view in views])
-        numbers, scores = self._climb(which, numbers, SIDE, 1200, 1.2, 24)
+        for side, reach in ((139, 1.5), (SIDE, 0.8)):
+            numbers = self._outlined(which, numbers, side, 500, reach)
+        scores = self._score(which, numbers[:, None], self._samples(which, numbers, 139, 2400), 1.5)[:, 0]
         return [View(a, n, self.reference.centre, s) for a, n, s in zip(which, numbers, scores, strict=True)]
 
     def _framed(self, which: Array, numbers: Array) -> Array:
@@ -111,20 +112,51 @@ class ViewFitter:
         scores = self._score(which, tries, self._samples(which, tries[:, 4], 40, 96), 5)
         return tries[np.arange(len(tries)), scores.argmax(axis=1)]
 
-    def _climb(
-        self, which: Array, numbers: Array, side: int, count: int, reach: float, rounds: int
-    ) -> tuple[Array, Array]:
-        samples = self._samples(which, numbers, side, count)
-        return climb(lambda tries: self._score(which, tries, samples, reach), numbers, 1.2 * reach * _PIXEL, rounds)
+    def _outlined(self, which: Array, numbers: Array, side: int, count: int, reach: float) -> Array:
+        """Gauss-Newton, to bring the drawn outline onto the picture's. Inside it, a missing part may account for any gap."""
+        cameras, shown, outline = self._drawn(which, numbers, side)
+        picks = pick_covered(outline, count)[0]
+        points = self.points[np.take_along_axis(shown.reshape(len(shown), -1), picks, axis=1)].swapaxes(1, 2)
+
+        def pixels(tries: Array) -> Array:
+            cameras = _cameras(which[:, None], tries, self.reference.centre).astype(np.float32)
+            scaled = cameras[..., :3] @ points[:, None] + cameras[..., 3:]
+            return scaled[:, :, :2] / np.maximum(scaled[:, :, 2:], 0.1)
+
+        probes = pixels(numbers[:, None] + np.vstack([np.zeros(7), np.diag(_PIXEL)]))
+        slopes = probes[:, 1:] - probes[:, :1]
+        # The outline runs through the middle of a drawn pixel, wherever in it the point lies.
+        offsets = np.stack([picks % side, picks // side], axis=1) * SIDE / side - probes[:, 0]
+        moved = np.zeros_like(numbers)
+        for width in reach * np.array([2, 1.6, 1.3, 1, 1, 1]):
+            u, v = (pixels(numbers[:, None])[:, 0] + offsets).astype(np.float32).swapaxes(0, 1)
+            gap, du, dv = np.moveaxis(cv2.remap(self.reference.slopes, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), -1, 0)
+            gap = gap + 0.2 * SIDE / side
+            weights = np.where(gap > 0, 1.5 / (1 + gap / width), 1 / (1 + (gap / width) ** 2) ** 2) / count
+            jacobian = slopes[:, :, 0] * du[:, None] + slopes[:, :, 1] * dv[:, None]
+            weighted = jacobian * weights[:, None]
+            usual = numbers.clip(_LOWEST, _HIGHEST)
+            usual[:, ROLL] = 0
+            firmness = 0.002 + np.where(numbers != usual, 0.03, 0)
+            pull = (weighted @ gap[..., None])[..., 0] + 0.0005 * moved + (firmness - 0.002) * (numbers - usual) / _PIXEL
+            step = -np.linalg.solve(weighted @ jacobian.swapaxes(1, 2) + firmness[..., None] * np.eye(7), pull[..., None])[..., 0]
+            step *= np.minimum(1.3, 4 * reach / (np.abs(step).max(axis=1, keepdims=True) + 1e-9))
+            numbers, moved = numbers + step * _PIXEL, moved + step
+        return numbers
+
+    def _drawn(self, which: Array, numbers: Array, side: int) -> tuple[Array, Array, Array]:
+        """The cameras at `side` pixels, the point that each pixel shows, and the outline."""
+        cameras = _cameras(which, numbers, self.reference.centre)
+        cameras[:, :2] *= side / SIDE
+        shown = splat(self.points[: 5 * side * side], cameras, side, self.device)
+        covered = np.pad(shown >= 0, ((0, 0), (1, 1), (1, 1)))
+        inner = covered[:, 2:, 1:-1] & covered[:, :-2, 1:-1] & covered[:, 1:-1, 2:] & covered[:, 1:-1, :-2]
+        return cameras, shown, (shown >= 0) & ~inner
 
     def _samples(self, which: Array, numbers: Array, side: int, count: int) -> Array:
         """(B, M, 9): points that show in each view, their normals, area, outline, and how each pairs with the last."""
-        cameras = _cameras(which, numbers, self.reference.centre)
-        cameras[:, :2] *= side / SIDE
-        shown = splat(self.points[: 4 * side * side], cameras, side, self.device)
+        cameras, shown, outline = self._drawn(which, numbers, side)
         covered = shown >= 0
-        padded = np.pad(covered, ((0, 0), (1, 1), (1, 1)))
-        outline = covered & ~(padded[:, 2:, 1:-1] & padded[:, :-2, 1:-1] & padded[:, 1:-1, 2:] & padded[:, 1:-1, :-2])
         rng, shown = np.random.default_rng(0), shown.reshape(len(shown), -1)
         picks, each = pick_covered(covered, count)
         area = np.take_along_axis(shown, picks, axis=1)[:, rng.permutation(count)]

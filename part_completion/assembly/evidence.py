@@ -1,0 +1,175 @@
+"""Whether each part of a posed model is present, missing or unknown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from part_completion.assembly.model import Model
+from part_completion.assembly.views import Views
+from part_completion.geometry.poses import inverse, transform
+from part_completion.results import Array, Box
+from part_completion.scene.sightings import MAX_TRUST, depth_noise
+
+_ENOUGH = 6.0  # sightings, of a pixel or more each, before a part is judged
+_SLACK = 0.001  # metres by which a registered pose may be off
+_MEMORY = 2000.0  # sightings kept, so that a long stream cannot outweigh a change
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """(V, P) how many of each part's witnesses each view saw in each way."""
+
+    on: Array  # a surface where only this part would put one
+    through: Array
+    blank: Array  # no depth came back
+    held: Array  # bool: the part touches an excluded volume, so it may be in the gripper
+
+
+def tally(model: Model, T_world_model: Array, views: Views, solid: Array | None = None) -> Tally:
+    """`solid` masks the parts that may hide others; by default, all that are not mostly seen through."""
+    witnesses = model.witnesses
+    starts = np.searchsorted(witnesses.parts, np.arange(model.count))
+    points, eyes = transform(T_world_model, witnesses.points), transform(inverse(T_world_model), views.eyes)
+    seen, heights = views.look(points), views.heights(points)
+    pixel = np.maximum(seen.depth, 1e-3) / views.focals[:, None]
+    area = (model.areas / np.bincount(witnesses.parts))[witnesses.parts]
+    weights = np.minimum(area / (3 * pixel * pixel), 1) * (seen.depth > 0)
+
+    def counted(mask: Array) -> Array:
+        return np.add.reduceat(weights * mask, starts, axis=1)
+
+    noise = depth_noise(seen.depth)
+    facing = (eyes @ witnesses.normals.T - np.einsum("ij,ij->i", witnesses.points, witnesses.normals)) / (pixel + 1e-9)
+    facing = np.minimum(facing / views.focals[:, None], 1)
+    tolerance = 2 * noise * facing + pixel + _SLACK
+    telling = (facing > 0.25) & (seen.measured > 0) & (np.minimum(model.gaps, heights) > 0.7 * tolerance)
+    close = telling & (np.abs(seen.measured - seen.depth) * facing < tolerance)
+    through, on = counted(seen.depth < seen.clear - _SLACK), counted(close)
+
+    # A hand in a part's place touches its surface here and there. The part itself fills all that is not hidden.
+    solid = through.sum(axis=0) < on.sum(axis=0) if solid is None else solid
+    fills = on >= 0.7 * counted(telling)
+    view, index = np.nonzero(telling & ~close & (~fills & (on > through))[:, witnesses.parts])
+    hidden = np.zeros_like(close)
+    hidden[view, index] = model.triangles.cast(eyes[view], witnesses.points[index] - eyes[view], 0.998, solid)[1] >= 0
+    fills = on >= 0.6 * counted(telling & ~hidden)
+
+    held = np.array([_touching(points, each.frame.excluded) for each in views.keyframes]).reshape(close.shape)
+    held = np.logical_or.reduceat(held, starts, axis=1)
+    return Tally(on * (fills | (through > 0.1 * on)), through, counted(seen.measured == 0), held)
+
+
+def _touching(points: Array, boxes: tuple[Box, ...]) -> Array:
+    inside = np.zeros(len(points), bool)
+    for box in boxes:
+        inside |= (np.abs(transform(inverse(box.T_world_box), points)) < np.asarray(box.size) / 2).all(axis=1)
+    return inside
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """(P,) sightings of each part since it last came or went."""
+
+    on: Array
+    through: Array
+    blank: Array
+    least: Array  # of `through`, before it means more than a ragged outline
+    doubts: Array  # votes in a row that saw through a part that was present
+    stamps: Array  # when each was last seen, or seen through
+
+    @classmethod
+    def none(cls, model: Model) -> Evidence:
+        zeros, least = np.zeros(model.count), np.maximum(0.1 * np.bincount(model.witnesses.parts), _ENOUGH)
+        return cls(zeros, zeros, zeros, least, zeros, np.zeros(model.count, np.int64))
+
+    @cached_property
+    def present(self) -> Array:
+        return self._was_present & (self.doubts == 0)
+
+    @cached_property
+    def missing(self) -> Array:
+        # A black or shiny part is blank, and seen through only at its rim.
+        return (self.through >= self.least) & (self.through > 4 * self.on) & (self.through > self.blank)
+
+    @property
+    def conflict(self) -> float:
+        """The share of what should be built that was seen through."""
+        through = self.through[~self.missing].sum()
+        return float(through / (through + self.on[~self.missing].sum() + 1))
+
+    @property
+    def _was_present(self) -> Array:
+        return (self.on >= _ENOUGH) & (self.through < 0.3 * self.on)
+
+    def after(self, seen: Tally, view: int, stamp: int, votes: int) -> Evidence:
+        """With one more view. A part comes at once, but goes only after several: shiny ones read too deep at times."""
+        through, blank = seen.through[view], seen.blank[view]
+        on, blank = np.where(seen.held[view], 0, seen.on[view]), np.where(seen.held[view], 0, blank)
+        there = (on >= _ENOUGH / 2) & (through < 0.3 * on)
+        gone = (through >= self.least / 2) & (through > 1.5 * on) & self._was_present
+        doubts = np.where(there, 0, self.doubts + gone * votes)
+        changed, waiting = (there & self.missing) | (doubts >= MAX_TRUST), gone & (doubts < MAX_TRUST)
+        kept = np.where(changed, 0, np.minimum(_MEMORY / (self.on + self.through + 1), 1))
+        # Depth that fails to come back later does not put a part in a place that was seen empty.
+        return replace(
+            self,
+            on=kept * self.on + on * ~waiting,
+            through=kept * self.through + through * ~waiting,
+            blank=kept * self.blank + blank * ~(self.missing & (blank > through)) * (on + through > 0),
+            doubts=np.where(changed, 0, doubts),
+            stamps=np.where(on + through >= _ENOUGH / 2, stamp, self.stamps),
+        )
+
+    def where(self, mask: Array, other: Evidence) -> Evidence:
+        """This, but with `other`'s account of the parts in `mask`."""
+        names = "on", "through", "blank", "doubts", "stamps"
+        return replace(self, **{name: np.where(mask, getattr(other, name), getattr(self, name)) for name in names})
+
+    def asserted(self, present: Array, missing: Array, stamp: int) -> Evidence:
+        """With verdicts that come from elsewhere than the views."""
+        told = replace(self, on=2 * self.least * present, through=2 * self.least * missing, blank=0 * self.blank)
+        return self.where(present | missing, replace(told, stamps=np.full_like(self.stamps, stamp)))
+
+
+def judge(model: Model, T_world_model: Array, views: Views) -> tuple[Evidence, Views]:
+    """The verdicts, and the views that they rest on: those taken since the assembly came to where it is."""
+    evidence = Evidence.none(model)
+    if views.cloud is not None:
+        return _judge_by_cloud(model, transform(inverse(T_world_model), views.cloud)), views
+    seen, first = tally(model, T_world_model, views), 0
+    there = ((seen.on >= _ENOUGH) & (seen.through < 0.3 * seen.on)).any(axis=0)
+    on, through = seen.on[:, there].sum(axis=1), seen.through[:, there].sum(axis=1)
+    agreeing = np.flatnonzero((on >= _ENOUGH) & (through < 0.1 * on))
+    if len(agreeing):
+        first = int(np.flatnonzero(through[: agreeing[-1]] > on[: agreeing[-1]] + _ENOUGH).max(initial=-1)) + 1
+    for view, keyframe in list(enumerate(views.keyframes))[first:]:
+        evidence = evidence.after(seen, view, keyframe.frame.stamp, keyframe.votes)
+    return _with_buried(evidence, model, T_world_model, views), views.since(views.keyframes[first].frame.stamp)
+
+
+def buried(model: Model, T_world_model: Array, views: Views) -> Array:
+    """(P,) the share of each part that is beneath the floor."""
+    witnesses = model.witnesses
+    below = views.heights(transform(T_world_model, witnesses.points)) < -0.005 - 0.01 * model.diameter
+    return np.bincount(witnesses.parts, below) / np.bincount(witnesses.parts)
+
+
+def _with_buried(evidence: Evidence, model: Model, T_world_model: Array, views: Views) -> Evidence:
+    """No part is inside the floor."""
+    absent = (buried(model, T_world_model, views) > 0.3) & (evidence.on < _ENOUGH)
+    return evidence.asserted(np.zeros_like(absent), absent, views.keyframes[-1].frame.stamp)
+
+
+def _judge_by_cloud(model: Model, cloud: Array) -> Evidence:
+    """A cloud shows all that is built, so a part with no points on it is missing."""
+    witnesses, tree = model.witnesses, cKDTree(cloud)
+    spacing = 2 * np.median(tree.query(cloud[:: len(cloud) // 300 + 1], k=[2])[0])
+    telling = model.gaps > min(1.5 * spacing, 0.02)
+    covered = tree.query(witnesses.points)[0] < np.minimum(1.5 * spacing, model.gaps)
+    counts, hits = np.bincount(witnesses.parts, telling), np.bincount(witnesses.parts, telling & covered)
+    enough = counts >= _ENOUGH
+    return Evidence.none(model).asserted(enough & (hits > 0.5 * counts), enough & (hits < 0.15 * counts), 0)

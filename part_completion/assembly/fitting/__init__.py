@@ -1,0 +1,1 @@
+"""Finds where a model lies in the scene: a product, partly built, or one loose part."""

@@ -1,0 +1,111 @@
+"""From a piece of the scan to the pose of a model in it, with the poses that fit as well."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from part_completion.assembly.evidence import judge
+from part_completion.assembly.fitting.refinement import refine
+from part_completion.assembly.fitting.rivals import Hypothesis, duel, tolerance
+from part_completion.assembly.fitting.settling import Table
+from part_completion.assembly.fitting.subjects import evenly, telling_first
+from part_completion.assembly.fitting.voting import Ballot, attitudes
+from part_completion.assembly.model import Model
+from part_completion.assembly.views import Views
+from part_completion.geometry.clouds import Surface
+from part_completion.geometry.poses import transform
+from part_completion.geometry.symmetry import SQUARE_TURNS, turns_about
+from part_completion.results import Array
+from part_completion.scene.sightings import FREE
+
+_ROUGH, _SETTLED, _RIVALS = 200, 40, 10  # poses kept at each stage
+_CLOSE = 0.8  # of the best rough score: a pose below it is no rival
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    best: Hypothesis
+    equals: tuple[Hypothesis, ...]  # they have built the same shape, so that any of them is right
+    rivals: tuple[Hypothesis, ...]  # they differ, but only where the views cannot tell
+
+
+class Finder:
+    def __init__(self, model: Model) -> None:
+        self.model, self._ballot, self._table = model, Ballot(model), Table(model)
+        self._probes = model.samples[: min(300 + 10 * model.count, 1500)]
+        parts = self._probes.parts
+        self._probe_areas = np.eye(model.count)[parts] * (model.areas / np.bincount(parts, None, model.count).clip(1))
+
+    def rough(
+        self, subject: Surface, around: Surface, up: Array, views: Views, hints: Sequence[Array], thorough: bool
+    ) -> tuple[Array, Array]:
+        """Distinct poses for `subject`, the best first, and the share of `around` that each accounts for."""
+        pitch = self._table.cell / 2
+        subject, around = telling_first(evenly(subject, pitch)), evenly(around, pitch)
+        poses = self._ballot.vote(subject, attitudes(self.model, subject, up, thorough), _ROUGH * (1 + 2 * thorough))
+        poses = self._table.settle(poses, subject[np.arange(min(len(subject), 120))], (2, 1.5, 1, 0.7, 0.5))
+        poses = self._ranked(poses, around, views, 3 * _SETTLED)[0][:_SETTLED]
+
+        # Furniture is nearly symmetric, so the best pose's flips are its likeliest rivals.
+        best, inside = poses[0], (subject.points - poses[0, :3, 3]) @ poses[0, :3, :3]
+        flips = best @ turns_about(np.quantile(inside, [0.01, 0.99], axis=0).mean(axis=0), SQUARE_TURNS)
+        poses = np.concatenate([np.reshape(hints, (-1, 4, 4)), poses, flips])
+        telling = telling_first(around)[np.arange(min(len(around), 400))]
+        return self._ranked(self._table.settle(poses, telling, (1, 0.7, 0.5, 0.3, 0.3)), around, views, _SETTLED)
+
+    def _ranked(self, poses: Array, scan: Surface, views: Views, count: int) -> tuple[Array, Array]:
+        """Seen surface counts for a pose and seen-through space against, but a part may be left out instead."""
+        model, cell, sample = self.model, self._table.cell, scan[np.arange(min(len(scan), 800))]
+        explained = self._table.explained(poses, sample, np.full(len(sample), 1 / len(sample)), 0.003 + 0.35 * cell)
+        order = np.argsort(-explained.sum(axis=1), kind="stable")
+        order = order[self._distinct(poses[order])][:count]
+        poses, explained = poses[order], explained[order]
+
+        probes = self._probes.inset(cell / 2) @ poses[:, :3, :3].transpose(0, 2, 1) + poses[:, None, :3, 3]
+        free = views.sightings.states(probes.reshape(-1, 3), cell / 4).reshape(len(poses), -1) == FREE
+        free |= views.heights(probes) < -cell / 2
+        through = free @ self._probe_areas / model.areas
+        kept = np.maximum(explained * (1 - 2 * through), 0)
+        scores = kept.sum(axis=1)
+        order = np.argsort(-scores, kind="stable")
+        return poses[order], scores[order]
+
+    def _distinct(self, poses: Array) -> Array:
+        corners = np.column_stack([np.vstack([np.diag(self.model.half), -self.model.half]), np.ones(4)])
+        marks = (poses[:, :3] @ corners.T - poses[:1, :3, 3:]).reshape(len(poses), -1)
+        squares = (marks**2).sum(axis=1)
+        alike = squares[:, None] + squares - 2 * marks @ marks.T < 4 * (0.7 * self._table.cell) ** 2
+        return ~np.tril(alike, -1).any(axis=1)
+
+    def fit(self, poses: Array, scores: Array, views: Views) -> Fit | None:
+        """Refine the best rough poses, and let the views choose among them."""
+        contenders = [self.examine(pose, views) for pose in poses[scores >= _CLOSE * scores[0]][:_RIVALS]]
+        left = [each for each in contenders if each.evidence.present.any()]
+        if not left:
+            return None
+        best, verdicts = left[0], dict[Hypothesis, int | None]()
+        for each in left[1:]:
+            verdicts[each] = duel(self.model, best, each, best.views)
+            if verdicts[each] == -1:
+                best, verdicts = each, {}
+        for each in left:
+            if each is not best and each not in verdicts:
+                verdicts[each] = duel(self.model, best, each, best.views)
+        equals = tuple(each for each, verdict in verdicts.items() if verdict is None)
+        return Fit(best, equals, tuple(each for each, verdict in verdicts.items() if verdict in (0, -1)))
+
+    def examine(self, pose: Array, views: Views) -> Hypothesis:
+        model, cell = self.model, self._table.cell
+        probes = transform(pose, self._probes.inset(cell / 2))
+        through = (views.sightings.states(probes, cell / 4) == FREE) @ self._probe_areas / model.areas
+        built = through <= max(0.4, through.min())
+        estimate = refine(model, pose, views, built, (0.4 * cell, 0.25 * cell, tolerance(model), tolerance(model)), 1200)
+        return Hypothesis(estimate, *judge(model, estimate.T_world_model, views))
+
+    def polish(self, guess: Hypothesis, views: Views) -> Hypothesis:
+        reaches = (tolerance(self.model),) * 2
+        estimate = refine(self.model, guess.pose, guess.views, guess.built, reaches, 10_000)
+        return Hypothesis(estimate, *judge(self.model, estimate.T_world_model, views))

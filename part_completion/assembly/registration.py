@@ -1,0 +1,183 @@
+"""Finds the partly built product in the scene, and says how far the answer can be trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from part_completion.assembly.evidence import buried
+from part_completion.assembly.fitting.finder import Finder, Fit
+from part_completion.assembly.fitting.rivals import Hypothesis, disputed, tolerance
+from part_completion.assembly.fitting.subjects import MIN_POINTS, merged, on_supports, span
+from part_completion.assembly.model import Model
+from part_completion.assembly.views import Views
+from part_completion.geometry.clouds import Surface
+from part_completion.geometry.poses import inverse, transform
+from part_completion.geometry.symmetry import turn_between
+from part_completion.results import Array
+from part_completion.scene.detection import Layout
+from part_completion.scene.sightings import depth_noise
+
+_MAX_THINGS = 8
+_MAX_CONFLICT = 0.05  # share of the built parts that may be seen through
+_MAX_FOREIGN = 0.15  # share of the scan, within the product's bounds, that may be something else
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    best: Hypothesis
+    disputed: Array  # (P,) missing parts that another pose, as good, would not put there
+    ambiguous: bool  # whether there is such a pose
+    doubt: str  # why this may not be the product; empty if it is
+    scan: Surface  # what it explains
+    foreign: float  # the share of the scan about it that it does not
+
+
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """How the assembly was last known."""
+
+    pose: Array
+    missing: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    fit: Fit
+    scan: Surface
+    foreign: float
+
+    @property
+    def parts(self) -> int:
+        return int(self.fit.best.evidence.present.sum())
+
+    @property
+    def sound(self) -> bool:
+        return self.foreign <= _MAX_FOREIGN and self.fit.best.evidence.conflict <= _MAX_CONFLICT
+
+
+def register(finder: Finder, layout: Layout, views: Views, spacing: float, earlier: Earlier | None) -> Registration | None:
+    model, found = finder.model, list[_Candidate]()
+    things = [each.surface for each in layout.clusters if span(each.surface.points) > 0.04 * model.diameter]
+    things = sorted(things, key=lambda thing: _distance(thing.points, views, earlier))[:_MAX_THINGS]
+    for thorough in (False, True):
+        for thing in sorted(things, key=len, reverse=True)[: 2 if thorough else None]:
+            found += _candidates(finder, thing, things, layout.up, views, spacing, earlier, found, thorough)
+        if any(each.sound for each in found):
+            break
+    if not found:
+        return None
+    chosen = _choose(found, views, earlier)
+    best = finder.polish(_preferred(model, chosen.fit, views, earlier), views)
+    contested = np.zeros(model.count, bool)
+    # Each of the equal completions would have its own set of rivals. They all stand or fall together.
+    for rival in chosen.fit.rivals:
+        contested |= disputed(model, best, rival)
+    return Registration(best, contested, bool(chosen.fit.rivals), _doubt(chosen, found), chosen.scan, chosen.foreign)
+
+
+def _candidates(
+    finder: Finder,
+    thing: Surface,
+    things: list[Surface],
+    up: Array,
+    views: Views,
+    spacing: float,
+    earlier: Earlier | None,
+    found: list[_Candidate],
+    thorough: bool,
+) -> Iterator[_Candidate]:
+    model, hints = finder.model, [] if earlier is None else [earlier.pose]
+    for subject, around in _subjects(thing, things, up, model.diameter, spacing):
+        sample = subject.points[:: len(subject) // 200 + 1]
+        if any(each.sound and _explained(model, each.fit.best, sample).mean() > 0.7 for each in found):
+            return
+        poses, scores = finder.rough(subject, around, up, views, hints, thorough)
+        fit = finder.fit(poses, scores, views) if scores[0] * len(around) > 0.25 * len(subject) else None
+        if fit is not None:
+            candidate = _Candidate(fit, *_accounted(model, fit.best, things, up))
+            yield candidate
+            if candidate.sound and candidate.parts > 1 and span(thing.points) < 2 * model.diameter:
+                return
+
+
+def _subjects(
+    thing: Surface, things: list[Surface], up: Array, diameter: float, spacing: float
+) -> Iterator[tuple[Surface, Surface]]:
+    """What may be the assembly, and with it what is near enough to be more of it."""
+    if span(thing.points) < 1.3 * diameter:
+        centre = thing.points.mean(axis=0)
+        near = [each for each in things if np.linalg.norm(each.points - centre, axis=1).max() < 0.9 * diameter]
+        around = merged([thing, *(each for each in near if each is not thing)])
+        yield thing, around
+        if len(thing) == max(map(len, [thing, *near])) < 0.7 * len(around):
+            yield around, around
+    for subject in on_supports(thing, up, spacing):
+        if len(subject) >= MIN_POINTS and 0.1 * diameter < span(subject.points) < 1.3 * diameter:
+            yield subject, subject
+
+
+def _explained(model: Model, guess: Hypothesis, points: Array) -> Array:
+    views = guess.views
+    noise = depth_noise(np.linalg.norm(views.eyes - guess.pose[:3, 3], axis=1).min()) if len(views) else 0.0
+    reach = tolerance(model) + noise
+    return np.isfinite(model.triangles.nearest(transform(inverse(guess.pose), points), reach, guess.built)[0])
+
+
+def _accounted(model: Model, guess: Hypothesis, things: list[Surface], up: Array) -> tuple[Surface, float]:
+    """The scan that a pose explains, and the share of the scan about it that it does not."""
+    several, own, foreign = guess.evidence.present.sum() >= 3, [], 0
+    heights = transform(guess.pose, model.samples.points) @ up
+    # What is beneath is a support. The fewer parts there are to go by, the less else may pass for clutter.
+    lowest = (heights[guess.built[model.samples.parts]] if several else heights).min() + 0.01 * model.diameter
+    for thing in things:
+        thing = thing[np.arange(0, len(thing), stride := len(thing) // 3000 + 1)]
+        explained = _explained(model, guess, thing.points)
+        inside = (np.abs(transform(inverse(guess.pose), thing.points)) < model.half + 0.04 * model.diameter).all(axis=1)
+        counted = inside | (not several and explained.mean() > 0.1)
+        foreign += stride * np.count_nonzero(counted & ~explained & (thing.points @ up > lowest))
+        own.append((thing[explained], stride))
+    return merged([each for each, _ in own]), foreign / max(foreign + sum(len(each) * n for each, n in own), 1)
+
+
+def _distance(points: Array, views: Views, earlier: Earlier | None) -> float:
+    """From where the assembly was, or else from the cameras."""
+    anchor = earlier.pose[:3, 3] if earlier else views.eyes.mean(axis=0) if len(views) else points[0]
+    return float(np.linalg.norm(points[:: len(points) // 200 + 1] - anchor, axis=1).min())
+
+
+def _choose(found: list[_Candidate], views: Views, earlier: Earlier | None) -> _Candidate:
+    """The nearest of those that are well along. A part on its own is a loose part, unless nothing more is built."""
+    sound = [each for each in found if each.sound]
+    if not sound:
+        return max(found, key=lambda each: len(each.scan) * (1 - each.foreign))
+    most = max(each.parts for each in sound)
+    if most == 1 and earlier is None:
+        return max(sound, key=lambda each: len(each.scan))
+    along = [each for each in sound if each.parts > most / 2]
+    return min(along, key=lambda each: _distance(each.scan.points, views, earlier))
+
+
+def _preferred(model: Model, fit: Fit, views: Views, earlier: Earlier | None) -> Hypothesis:
+    """Of equal completions, one that is above the floor; and then the one that keeps names and frames as they were."""
+
+    def cost(each: Hypothesis) -> tuple[float, ...]:
+        sunk = round(float(buried(model, each.pose, views).max()), 1)
+        if earlier is None:
+            return (sunk,)
+        return sunk, int((each.evidence.missing != earlier.missing).sum()), float(turn_between(each.pose, earlier.pose))
+
+    return min((fit.best, *fit.equals), key=cost)
+
+
+def _doubt(chosen: _Candidate, found: list[_Candidate]) -> str:
+    conflict = chosen.fit.best.evidence.conflict
+    if chosen.foreign > _MAX_FOREIGN:
+        return f"nothing in view matches the kit: its best fit leaves {chosen.foreign:.0%} of the scan there unexplained"
+    if conflict > _MAX_CONFLICT:
+        return f"nothing in view matches the kit: the camera sees through {conflict:.0%} of its best fit"
+    if chosen.parts == 1 and any(each.parts > 1 and each.foreign < 2.5 * _MAX_FOREIGN for each in found):
+        return "one part was recognised, but it may be lying loose beside an assembly that was not"
+    return ""

@@ -1,0 +1,80 @@
+"""The depth images that a model is held against."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from part_completion.geometry.kernel import Kernel
+from part_completion.geometry.planes import Plane
+from part_completion.results import Array
+from part_completion.scene.sightings import Keyframe, Sightings
+
+
+@dataclass(frozen=True, eq=False)
+class Glimpses:
+    """(V, N) arrays: what each view measured in the pixel that each point falls in."""
+
+    depth: Array  # the point's own; 0 if it is outside the picture
+    measured: Array  # 0 if nothing was
+    clear: Array  # how far the pixel surely saw through
+    pixels: Array  # (V, N, 2) its column and row
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    sightings: Sightings
+    floor: Plane | None = None
+    cloud: Array | None = None  # (N, 3) all that is built, when there is no camera
+
+    def __len__(self) -> int:
+        return len(self.keyframes)
+
+    @property
+    def keyframes(self) -> tuple[Keyframe, ...]:
+        return self.sightings.keyframes
+
+    @cached_property
+    def eyes(self) -> Array:
+        return np.reshape([each.frame.T_world_camera[:3, 3] for each in self.keyframes], (-1, 3))
+
+    @cached_property
+    def focals(self) -> Array:
+        return np.array([each.frame.intrinsics[0, 0] for each in self.keyframes])
+
+    @cached_property
+    def _unprojections(self) -> Array:
+        return np.linalg.inv(np.reshape([each.camera[:, :3] for each in self.keyframes], (-1, 3, 3)))
+
+    def since(self, stamp: int) -> Views:
+        kept = tuple(each for each in self.keyframes if each.frame.stamp >= stamp)
+        return replace(self, sightings=Sightings(kept, self.sightings.device))
+
+    def heights(self, points: Array) -> Array:
+        return np.full(points.shape[:-1], np.inf) if self.floor is None else self.floor.heights(points)
+
+    def look(self, points: Array) -> Glimpses:
+        found, points = np.zeros((len(self), 5, len(points))), np.ascontiguousarray(points, np.float64)
+        for each, row in zip(self.keyframes, found, strict=True):
+            _look(self.sightings.device, len(points), points, each.camera, *each.images, out=(row,))
+        return Glimpses(found[:, 0], found[:, 1], found[:, 2], found[:, 3:].transpose(0, 2, 1))
+
+    def rays(self, view: Array, pixels: Array) -> Array:
+        """(N, 3) directions of unit depth, in the world, through the (N, 2) pixels of the (N,) views."""
+        matrices = self._unprojections[view]
+        return matrices[:, :, 0] * pixels[:, :1] + matrices[:, :, 1] * pixels[:, 1:] + matrices[:, :, 2]
+
+
+@Kernel
+def _look(i: int, points: Array, camera: Array, depth: Array, clear: Array, found: Array) -> None:
+    x, y, z = points[i, 0], points[i, 1], points[i, 2]
+    w = camera[2, 0] * x + camera[2, 1] * y + camera[2, 2] * z + camera[2, 3]
+    if w <= 0:
+        return
+    u = (camera[0, 0] * x + camera[0, 1] * y + camera[0, 2] * z + camera[0, 3]) / w + 0.5
+    v = (camera[1, 0] * x + camera[1, 1] * y + camera[1, 2] * z + camera[1, 3]) / w + 0.5
+    if 0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]:
+        found[0, i], found[1, i], found[2, i] = w, depth[int(v), int(u)], clear[int(v), int(u)]
+        found[3, i], found[4, i] = int(u), int(v)
