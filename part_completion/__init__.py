@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from part_completion.assembly.kit import Kit
     from part_completion.pipeline import Pipeline
-    from part_completion.results import AssemblyResult, Box, Frame, InputError, MissingPart, ObjectPart, Result, SceneObject
+    from part_completion.results import (
+        AssemblyResult,
+        Box,
+        Frame,
+        InputError,
+        MissingPart,
+        ObjectPart,
+        Result,
+        SceneObject,
+    )
     from part_completion.settings import Settings
 
 __all__ = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -46,7 +47,7 @@ def evaluate(
     out.mkdir(parents=True, exist_ok=True)
     evaluation, outcomes, console = Evaluation(out, settings, every, truth, truth_tf), [], Console(stderr=True)
     for folder in track(folders, "Evaluating", console=console, transient=True, disable=not console.is_terminal):
-        outcomes.append(evaluation.run(Case.at(folder), lambda text, name=folder.name: warn(f"{name}: {text}")))
+        outcomes.append(evaluation.run(Case.at(folder), partial(warn, subject=folder.name)))
         if not console.is_terminal:
             print(f"{len(outcomes)}/{len(folders)} {folder.name}", file=sys.stderr)
 

@@ -36,8 +36,8 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     return flagged
 
 
-def warn(text: str) -> None:
-    print(f"warning: {text}", file=sys.stderr)
+def warn(text: str, subject: str = "") -> None:
+    print(f"warning: {subject and subject + ': '}{text}", file=sys.stderr)
 
 
 def _flag(name: str) -> Parameter:

@@ -106,7 +106,7 @@ def _numbers(figures: Json) -> dict[str, float]:
 
 
 def _pooled(groups: Iterable[dict[str, list[float]]]) -> dict[str, list[float]]:
-    pooled = defaultdict(list)
+    pooled: dict[str, list[float]] = defaultdict(list)
     for group in groups:
         for name, values in group.items():
             pooled[name] += values

@@ -89,5 +89,6 @@ class Shape:
         import open3d as o3d
 
         scene = o3d.t.geometry.RaycastingScene(nthreads=1)
-        scene.add_triangles((self.mesh.vertices - self.centre).astype(np.float32), self.mesh.faces.astype(np.uint32))
+        vertices, faces = (self.mesh.vertices - self.centre).astype(np.float32), self.mesh.faces.astype(np.uint32)
+        scene.add_triangles(o3d.core.Tensor(vertices), o3d.core.Tensor(faces))
         return scene

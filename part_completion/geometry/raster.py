@@ -77,5 +77,5 @@ def _draw_band(index: int, triangles: Array, band: int, depth: Array, face: Arra
                 continue
             for u in range(max(int(math.ceil(start)), 0), int(stop) + 1):
                 nearness = (first[0] + second[0] + third[0]) * u + a + b + c
-                if 0 < nearness < 1 / _NEAR and (face[v, u] < 0 or 1 < nearness * depth[v, u]):
+                if 0 < nearness < 1 / _NEAR and (face[v, u] < 0 or nearness * depth[v, u] > 1):
                     depth[v, u], face[v, u] = 1 / nearness, f

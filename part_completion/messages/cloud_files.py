@@ -38,7 +38,7 @@ def read_cloud(path: Path) -> Cloud | Frame:
         import open3d as o3d
 
         with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
-            cloud = o3d.io.read_point_cloud(str(path), format=path.suffix.lower()[1:])
+            cloud = o3d.io.read_point_cloud(path, format=path.suffix.lower()[1:])
         points = np.array(cloud.points)
         colours = np.rint(255 * np.asarray(cloud.colors)).astype(np.uint8) if cloud.has_colors() else None
     valid = np.isfinite(points).all(axis=1)

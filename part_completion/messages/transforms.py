@@ -62,7 +62,7 @@ class _Link:
 
 def _between(a: Array, b: Array, share: float) -> Array:
     """Linear in the translation, spherical in the quaternion."""
-    angle = max(math.acos(min(a[3:] @ b[3:], 1.0)), 1e-6)
+    angle = max(math.acos(min(float(a[3:] @ b[3:]), 1.0)), 1e-6)
     turn = a[3:] * math.sin((1 - share) * angle) + b[3:] * math.sin(share * angle)
     return np.append(a[:3] + share * (b[:3] - a[:3]), turn / math.sin(angle))
 

@@ -59,7 +59,7 @@ def fleeting(sightings: Sightings, stamp: int, centre: Array, radius: float, mar
     points = transform(own[0].T_world_camera, _points(own[0], _lattice(own[0], 80)))
     points = points[np.linalg.norm(points - centre, axis=1) < radius]
     others = Sightings(tuple(each for each in sightings.keyframes if each.frame is not own[0]), sightings.device)
-    return np.count_nonzero(others.states(points, margin) == FREE) > _FLEETING * len(points)
+    return bool(np.count_nonzero(others.states(points, margin) == FREE) > _FLEETING * len(points))
 
 
 def _offset(source: Frame, target: Frame) -> float | None:

@@ -26,7 +26,8 @@ def prepared(frame: Frame) -> Frame:
     colour = None if frame.colour is None else np.array(frame.colour, np.uint8, order="C")
     k, pose = (np.array(matrix, np.float64, order="C") for matrix in (frame.intrinsics, frame.T_world_camera))
     if depth.ndim != 2 or depth.size == 0 or (colour is not None and colour.shape != (*depth.shape, 3)):
-        raise InputError(f"a frame needs (H, W) depth and (H, W, 3) colour, not {depth.shape} and {np.shape(colour)}")
+        shapes = f"{depth.shape} and {getattr(colour, 'shape', None)}"
+        raise InputError(f"a frame needs (H, W) depth and (H, W, 3) colour, not {shapes}")
     if k.shape != (3, 3) or not np.isfinite(k).all() or min(k[0, 0], k[1, 1]) <= 0:
         raise InputError("a frame needs (3, 3) intrinsics with focal lengths above 0")
     if pose.shape != (4, 4) or not np.isfinite(pose).all() or abs(np.linalg.det(pose[:3, :3]) - 1) > 0.01:

@@ -28,7 +28,8 @@ class Surfels:
 
     def __init__(self, voxel: float, max_range: float, device: Device, bounds: Array | None = None) -> None:
         self._voxel, self._max_range, self._device = float(voxel), float(max_range), device
-        self._bounds, self._finest = (_EVERYWHERE, FINEST) if bounds is None else (np.asarray(bounds, np.float64), 1)
+        self._bounds: Array = _EVERYWHERE if bounds is None else np.asarray(bounds, np.float64)
+        self._finest = FINEST if bounds is None else 1
         # Surfels are relative to the first camera, so that float32 serves however far off the fixed frame's origin is.
         self.origin: Array | None = None
         self._surfels = resident(device, np.zeros((1, kernels.COLUMNS), np.float32))
@@ -62,9 +63,10 @@ class Surfels:
         chosen = _one_per_key(cells.ravel())[: MAX_SURFELS // 2]
         slots = self._slots(np.flatnonzero(verdicts[:-1] == kernels.EMPTY), len(chosen))
         seeds = np.column_stack([first[0] + chosen // cells.shape[1], first[1] + chosen % cells.shape[1], slots])
-        inputs = seeds, depth, colour, *view, stride, frame.stamp
-        kernels.plant(device, len(seeds), *inputs, out=(self._surfels, self._stamps))
-        return np.count_nonzero(verdicts == kernels.SEEN_THROUGH) / max(np.count_nonzero(verdicts > kernels.UNSEEN), 1)
+        state = self._surfels, self._stamps
+        kernels.plant(device, len(seeds), seeds, depth, colour, *view, stride, frame.stamp, out=state)
+        in_sight = int(np.count_nonzero(verdicts > kernels.UNSEEN))
+        return int(np.count_nonzero(verdicts == kernels.SEEN_THROUGH)) / max(in_sight, 1)
 
     def surface(self) -> tuple[Surface, Array]:
         """A copy of the surface as it stands, and the (N,) least depth at which each point was measured."""
