@@ -33,3 +33,18 @@ def ros():
     start([])
     yield rclpy
     rclpy.shutdown()
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `part-completion` in this process, which spares each call torch's import. Gives its status and its text."""
+    from part_completion.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["part-completion", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return (1, out + err + stop.value.code) if isinstance(stop.value.code, str) else (stop.value.code, out + err)
+
+    return run

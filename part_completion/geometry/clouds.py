@@ -9,6 +9,8 @@ from scipy.spatial import cKDTree
 
 from part_completion.results import Array
 
+MAX_EXTENT = 200.0  # metres, of a cloud or a map
+
 
 @dataclass(frozen=True, eq=False)
 class Surface:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from part_completion.geometry.clouds import MAX_EXTENT
 from part_completion.messages.clouds import view_of
 from part_completion.messages.fields import BadFrame
 from part_completion.results import Array, Frame, InputError
 
 SUFFIXES = (".ply", ".pcd", ".xyz", ".xyzn", ".xyzrgb", ".pts")
 MAX_POINTS = 20_000_000
-MAX_EXTENT = 200.0  # metres
 _VERTEX = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])
 
 

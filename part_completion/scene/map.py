@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from part_completion.geometry.clouds import Surface, estimate_normals, one_per_cell
+from part_completion.geometry.clouds import MAX_EXTENT, Surface, estimate_normals, one_per_cell
 from part_completion.geometry.kernel import Device
 from part_completion.results import Array, Frame, InputError
 from part_completion.scene.agreement import disagreement, pose_jumped
@@ -15,7 +15,6 @@ from part_completion.scene.frames import prepared
 from part_completion.scene.fusion import GREY, Surfels
 from part_completion.scene.sightings import MAX_TRUST, Keyframe, Sightings
 
-MAX_EXTENT = 200.0  # metres
 _CAMERA_MOVED = 0.2  # share of the surface in sight that is seen through
 _NANOSECONDS_A_VOTE = 250_000_000
 
