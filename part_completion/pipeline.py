@@ -46,9 +46,12 @@ class Pipeline:
         return None if kit is None else self._follower.current(kit, self.epoch)
 
     def add(self, frame: Frame) -> None:
-        """Fuse a frame into the map."""
+        """Fuse a frame into the map, and follow the assembly in it once `complete` has found one."""
         with self._timed("fusion"):
             self._persisting(lambda: self._map.add(frame))
+        if (kit := self.kit) is not None:
+            with self._timed("tracking"):
+                self._follower.track(kit, self.epoch, self._map.sightings)
 
     def set_cloud(self, points: Array, colours: Array | None = None) -> None:
         """Take (N, 3) points that come with no camera as the whole scene. With a kit, they show all that is built."""
@@ -77,10 +80,6 @@ class Pipeline:
             with self._timed("assembly"):
                 assembly = self._follower.follow(kit, scene, layout)
         return Result(scene.world, scene.stamp, completed, assembly)
-
-    def contradicts(self, assembly: AssemblyResult) -> bool:
-        """Whether the newest frames show that a result no longer holds. Quick; for the thread that calls `add`."""
-        return self._follower.contradicted(assembly, self._map.sightings)
 
     def recover(self, error: Exception) -> bool:
         """Move to the CPU, if `error` says that the GPU is full and `device` is `auto`. For the thread that adds."""

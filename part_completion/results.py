@@ -88,6 +88,7 @@ class MissingPart:
     faces: Array  # (F, 3)
     points: Array  # (N, 3) on its surface, in the world
     covariance: Array = field(default_factory=lambda: np.zeros((6, 6)))  # of x, y, z and turns about the world's axes
+    stamp: int | None = None  # when its place was last seen empty; None if that is the assembly's stamp
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,10 @@ from scipy.spatial import cKDTree
 from part_completion.assembly.model import Model
 from part_completion.assembly.views import Views
 from part_completion.geometry.poses import inverse, transform
-from part_completion.results import Array, Box
+from part_completion.results import Array
 from part_completion.scene.sightings import MAX_TRUST, depth_noise
 
-_ENOUGH = 6.0  # sightings, of a pixel or more each, before a part is judged
+ENOUGH = 6.0  # sightings, of a pixel or more each, before a part is judged
 _SLACK = 0.001  # metres by which a registered pose may be off
 _MEMORY = 2000.0  # sightings kept, so that a long stream cannot outweigh a change
 
@@ -31,8 +31,7 @@ class Tally:
 
 def tally(model: Model, T_world_model: Array, views: Views, solid: Array | None = None) -> Tally:
     """`solid` masks the parts that may hide others; by default, all that are not mostly seen through."""
-    witnesses = model.witnesses
-    starts = np.searchsorted(witnesses.parts, np.arange(model.count))
+    witnesses, starts = model.witnesses, model.starts
     points, eyes = transform(T_world_model, witnesses.points), transform(inverse(T_world_model), views.eyes)
     seen, heights = views.look(points), views.heights(points)
     pixel = np.maximum(seen.depth, 1e-3) / views.focals[:, None]
@@ -58,16 +57,11 @@ def tally(model: Model, T_world_model: Array, views: Views, solid: Array | None 
     hidden[view, index] = model.triangles.cast(eyes[view], witnesses.points[index] - eyes[view], 0.998, solid)[1] >= 0
     fills = on >= 0.6 * counted(telling & ~hidden)
 
-    held = np.array([_touching(points, each.frame.excluded) for each in views.keyframes]).reshape(close.shape)
+    held = np.array([Views.excluded(each, T_world_model, witnesses.points) for each in views.keyframes]).reshape(
+        close.shape
+    )
     held = np.logical_or.reduceat(held, starts, axis=1)
     return Tally(on * (fills | (through > 0.1 * on)), through, counted(seen.measured == 0), held)
-
-
-def _touching(points: Array, boxes: tuple[Box, ...]) -> Array:
-    inside = np.zeros(len(points), bool)
-    for box in boxes:
-        inside |= (np.abs(transform(inverse(box.T_world_box), points)) < np.asarray(box.size) / 2).all(axis=1)
-    return inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,16 +73,17 @@ class Evidence:
     blank: Array
     least: Array  # of `through`, before it means more than a ragged outline
     doubts: Array  # votes in a row that saw through a part that was present
-    stamps: Array  # when each was last seen, or seen through
+    stamps: Array  # when each was last seen as it is judged to be
+    changed: int = 0  # when a part last came or went
 
     @classmethod
     def none(cls, model: Model) -> Evidence:
-        zeros, least = np.zeros(model.count), np.maximum(0.1 * np.bincount(model.witnesses.parts), _ENOUGH)
+        zeros, least = np.zeros(model.count), np.maximum(0.1 * np.bincount(model.witnesses.parts), ENOUGH)
         return cls(zeros, zeros, zeros, least, zeros, np.zeros(model.count, np.int64))
 
     @cached_property
     def present(self) -> Array:
-        return self._was_present & (self.doubts == 0)
+        return self.was_present & (self.doubts == 0)
 
     @cached_property
     def missing(self) -> Array:
@@ -102,15 +97,15 @@ class Evidence:
         return float(through / (through + self.on[~self.missing].sum() + 1))
 
     @property
-    def _was_present(self) -> Array:
-        return (self.on >= _ENOUGH) & (self.through < 0.3 * self.on)
+    def was_present(self) -> Array:
+        return (self.on >= ENOUGH) & (self.through < 0.3 * self.on)
 
     def after(self, seen: Tally, view: int, stamp: int, votes: int) -> Evidence:
         """With one more view. A part comes at once, but goes only after several: shiny ones read too deep at times."""
         through, blank = seen.through[view], seen.blank[view]
         on, blank = np.where(seen.held[view], 0, seen.on[view]), np.where(seen.held[view], 0, blank)
-        there = (on >= _ENOUGH / 2) & (through < 0.3 * on)
-        gone = (through >= self.least / 2) & (through > 1.5 * on) & self._was_present
+        there = (on >= ENOUGH / 2) & (through < 0.3 * on)
+        gone = (through >= self.least / 2) & (through > 1.5 * on) & self.was_present
         doubts = np.where(there, 0, self.doubts + gone * votes)
         changed, waiting = (there & self.missing) | (doubts >= MAX_TRUST), gone & (doubts < MAX_TRUST)
         kept = np.where(changed, 0, np.minimum(_MEMORY / (self.on + self.through + 1), 1))
@@ -121,7 +116,8 @@ class Evidence:
             through=kept * self.through + through * ~waiting,
             blank=kept * self.blank + blank * ~(self.missing & (blank > through)) * (on + through > 0),
             doubts=np.where(changed, 0, doubts),
-            stamps=np.where(on + through >= _ENOUGH / 2, stamp, self.stamps),
+            stamps=np.where(there | ((through >= ENOUGH / 2) & (through > 2 * on)), stamp, self.stamps),
+            changed=stamp if changed.any() else self.changed,
         )
 
     def where(self, mask: Array, other: Evidence) -> Evidence:
@@ -135,20 +131,20 @@ class Evidence:
         return self.where(present | missing, replace(told, stamps=np.full_like(self.stamps, stamp)))
 
 
-def judge(model: Model, T_world_model: Array, views: Views) -> tuple[Evidence, Views]:
-    """The verdicts, and the views that they rest on: those taken since the assembly came to where it is."""
+def judge(model: Model, T_world_model: Array, views: Views) -> tuple[Evidence, int]:
+    """The verdicts, and the stamp from which views count: earlier ones show the model somewhere else."""
     evidence = Evidence.none(model)
     if views.cloud is not None:
-        return _judge_by_cloud(model, transform(inverse(T_world_model), views.cloud)), views
+        return _judge_by_cloud(model, transform(inverse(T_world_model), views.cloud)), 0
     seen, first = tally(model, T_world_model, views), 0
-    there = ((seen.on >= _ENOUGH) & (seen.through < 0.3 * seen.on)).any(axis=0)
+    there = ((seen.on >= ENOUGH) & (seen.through < 0.3 * seen.on)).any(axis=0)
     on, through = seen.on[:, there].sum(axis=1), seen.through[:, there].sum(axis=1)
-    agreeing = np.flatnonzero((on >= _ENOUGH) & (through < 0.1 * on))
+    agreeing = np.flatnonzero((on >= ENOUGH) & (through < 0.1 * on))
     if len(agreeing):
-        first = int(np.flatnonzero(through[: agreeing[-1]] > on[: agreeing[-1]] + _ENOUGH).max(initial=-1)) + 1
+        first = int(np.flatnonzero(through[: agreeing[-1]] > on[: agreeing[-1]] + ENOUGH).max(initial=-1)) + 1
     for view, keyframe in list(enumerate(views.keyframes))[first:]:
         evidence = evidence.after(seen, view, keyframe.frame.stamp, keyframe.votes)
-    return _with_buried(evidence, model, T_world_model, views), views.since(views.keyframes[first].frame.stamp)
+    return _with_buried(evidence, model, T_world_model, views), views.keyframes[first].frame.stamp if first else 0
 
 
 def buried(model: Model, T_world_model: Array, views: Views) -> Array:
@@ -160,7 +156,7 @@ def buried(model: Model, T_world_model: Array, views: Views) -> Array:
 
 def _with_buried(evidence: Evidence, model: Model, T_world_model: Array, views: Views) -> Evidence:
     """No part is inside the floor."""
-    absent = (buried(model, T_world_model, views) > 0.3) & (evidence.on < _ENOUGH)
+    absent = (buried(model, T_world_model, views) > 0.3) & (evidence.on < ENOUGH)
     return evidence.asserted(np.zeros_like(absent), absent, views.keyframes[-1].frame.stamp)
 
 
@@ -171,5 +167,5 @@ def _judge_by_cloud(model: Model, cloud: Array) -> Evidence:
     telling = model.gaps > min(1.5 * spacing, 0.02)
     covered = tree.query(witnesses.points)[0] < np.minimum(1.5 * spacing, model.gaps)
     counts, hits = np.bincount(witnesses.parts, telling), np.bincount(witnesses.parts, telling & covered)
-    enough = counts >= _ENOUGH
+    enough = counts >= ENOUGH
     return Evidence.none(model).asserted(enough & (hits > 0.5 * counts), enough & (hits < 0.15 * counts), 0)

@@ -1,56 +1,87 @@
-"""Follows the work on one assembly."""
+"""Follows the work on one assembly: slow searches of the map on one thread, and each new frame on another."""
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import dataclass, replace
+from threading import Lock
 
 from part_completion.assembly.kit import Kit
+from part_completion.assembly.loose import with_loose_parts
+from part_completion.assembly.report import report
+from part_completion.assembly.searches import Searches
+from part_completion.assembly.work import Work
 from part_completion.geometry.kernel import Device
-from part_completion.geometry.poses import box_around, transform
-from part_completion.results import AssemblyResult, AssemblyState, MissingPart
+from part_completion.results import Array, AssemblyResult
 from part_completion.scene.detection import Layout
 from part_completion.scene.map import Scene
-from part_completion.scene.sightings import FREE, Sightings
+from part_completion.scene.sightings import Keyframe, Sightings
 from part_completion.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class _State:
+    kit: Kit
+    epoch: int
+    work: Work | None
+    result: AssemblyResult
+    debug_image: Array | None
 
 
 class AssemblyFollower:
     def __init__(self, settings: Settings, device: Device) -> None:
         self._settings, self._device = settings, device
-        self._last: tuple[tuple[Kit, int, int], AssemblyResult] | None = None
-
-    def follow(self, kit: Kit, scene: Scene, layout: Layout) -> AssemblyResult:
-        key = kit, scene.epoch, scene.stamp
-        if self._last is None or self._last[0] != key:
-            self._last = key, self._search(kit, scene, layout)
-        return self._last[1]
+        self._searches: Searches | None = None
+        self._state: _State | None = None
+        self._newest = -1, Sightings()  # the map's epoch and frames
+        self._lock = Lock()
 
     def current(self, kit: Kit, epoch: int) -> AssemblyResult:
-        last = self._last
-        return last[1] if last and last[0][:2] == (kit, epoch) else AssemblyResult(kit.name, "searching", "", 0)
+        state = self._state_of(kit, epoch)
+        return state.result if state else AssemblyResult(kit.name, "searching", "nothing has been searched yet", 0)
 
-    def contradicted(self, result: AssemblyResult, sightings: Sightings) -> bool:
-        return len(result.points) > 0 and np.mean(sightings.states(result.points, 0.01) == FREE) > 0.2
+    def track(self, kit: Kit, epoch: int, sightings: Sightings) -> None:
+        """Take account of the newest of `sightings`."""
+        with self._lock:
+            self._newest = epoch, sightings
+            if state := self._state_of(kit, epoch):
+                self._state = self._advanced(state, sightings.keyframes[-1:])
 
-    def _search(self, kit: Kit, scene: Scene, layout: Layout) -> AssemblyResult:
-        if kit.reference is None:
-            return AssemblyResult(kit.name, "searching", "CAD registration is not built yet.", scene.stamp)
-        from part_completion.assembly.picture.search import complete_from_picture
+    def follow(self, kit: Kit, scene: Scene, layout: Layout) -> AssemblyResult:
+        """Search a scene, and carry the answer through the frames that have come since."""
+        if self._searches is None or self._searches.kit is not kit:
+            self._searches = Searches(kit, self._settings, self._device)
+        before = self._state_of(kit, scene.epoch)
+        work, doubt = self._searches.search(before and before.work, scene, layout)
+        debug_image = self._searches.debug_image
+        if work is not None and work.body.lost is None:
+            work = with_loose_parts(work, scene, layout, 2 * self._settings.view_tolerance)
+        if work is None or work.body.lost is not None:
+            result = AssemblyResult(kit.name, "searching", doubt, scene.stamp, debug_image=debug_image)
+        else:
+            result = report(kit.name, work, self._settings, debug_image)
 
-        found = complete_from_picture(kit, scene, layout, self._settings, self._device)
-        if found.T_world_assembly is None or found.built is None:
-            return AssemblyResult(kit.name, "searching", found.doubt, scene.stamp, debug_image=found.debug_image)
-        missing, uses = [], dict[str, int]()
-        for each in found.missing:
-            part, pose = each.part, found.T_world_assembly @ each.T_assembly_part
-            uses[part.name] = uses.get(part.name, 0) + 1
-            name = part.name if part.count == 1 else f"{part.name}_{uses[part.name]}"
-            points = transform(pose, part.mesh.sample(2000, np.random.default_rng(0))[0])
-            sure, box = each.sure and not found.doubt, box_around(points, pose[:3, :3])
-            mesh = part.mesh
-            missing.append(MissingPart(name, part.file, pose, sure, each.score, box, mesh.vertices, mesh.faces, points))
-        unsure = found.doubt or not all(part.sure for part in missing)
-        state: AssemblyState = "unsure" if unsure else "building" if missing else "finished"
-        reason = found.doubt or f"{len(missing)} parts are missing."
-        pose, points = found.T_world_assembly, found.built.points
-        return AssemblyResult(kit.name, state, reason, scene.stamp, pose, tuple(missing), points, found.debug_image)
+        state = _State(kit, scene.epoch, work, result, debug_image)
+        state = self._caught_up(state)  # mostly without the lock, which would hold up the frames
+        with self._lock:
+            self._state = state = self._caught_up(state)
+        return state.result
+
+    def _state_of(self, kit: Kit, epoch: int) -> _State | None:
+        state = self._state
+        return state if state and state.kit is kit and state.epoch == epoch else None
+
+    def _caught_up(self, state: _State) -> _State:
+        epoch, sightings = self._newest
+        if state.work is None or epoch != state.epoch:
+            return state
+        return self._advanced(state, tuple(each for each in sightings.keyframes if each.frame.stamp > state.work.stamp))
+
+    def _advanced(self, state: _State, keyframes: tuple[Keyframe, ...]) -> _State:
+        if state.work is None or not keyframes:
+            return state
+        work = state.work
+        for keyframe in keyframes:
+            work = work.after(keyframe)
+        if work.body.lost is not None and state.result.state == "searching":
+            return replace(state, work=work)
+        return replace(state, work=work, result=report(state.kit.name, work, self._settings, state.debug_image))

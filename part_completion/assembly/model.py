@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from part_completion.geometry.kernel import Device
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import box_around, inverse, transform
-from part_completion.geometry.symmetry import common_normals, frame_along, principal_axes
+from part_completion.geometry.symmetry import own_axes
 from part_completion.geometry.triangles import Triangles
 from part_completion.results import Array
 
@@ -58,11 +59,12 @@ class Model:
         points = np.vstack([each for each, _ in drawn])
         normals = np.vstack([mesh.normals[faces] for mesh, (_, faces) in zip(meshes, drawn, strict=True)])
 
-        directions = np.vstack([common_normals(normals, 5, 0.05), principal_axes(points)])
-        axes = frame_along(directions[0], directions)
+        axes, directions = own_axes(points, normals)
         box = box_around(np.vstack([mesh.vertices for mesh in meshes]), axes)
         self.T_model_source, self.half = inverse(box.T_world_box), box.size / 2
         self.diameter = float(np.linalg.norm(box.size))
+        self.corners = np.array(list(product(*zip(-self.half, self.half, strict=True))))
+        self.tolerance = float(np.clip(0.003 * self.diameter, 0.001, 0.004))  # within it, two surfaces are the same
         self.directions = directions @ axes  # the commonest normals, then the principal axes
         self.meshes = [mesh.moved(self.T_model_source) for mesh in meshes]
         self.triangles = Triangles(self.meshes, device)
@@ -73,11 +75,27 @@ class Model:
     def only(self, part: int) -> Array:
         return np.arange(self.count) == part
 
+    def is_near(self, pose: Array, other: Array) -> bool:
+        return bool(np.abs(transform(pose, self.corners) - transform(other, self.corners)).max() < 0.02 * self.diameter)
+
     @cached_property
     def witnesses(self) -> Samples:
         """A bounded number of samples for each part, sorted by part."""
         chosen = [np.flatnonzero(self.samples.parts == part)[:_WITNESSES] for part in range(self.count)]
         return self.samples[np.concatenate(chosen)]
+
+    @cached_property
+    def starts(self) -> Array:
+        """(P,) where each part's witnesses start."""
+        return np.searchsorted(self.witnesses.parts, np.arange(self.count))
+
+    @cached_property
+    def exposure(self) -> Array:
+        """(P,) each part's share of the finished product's outside, leaving out what is flush with another part."""
+        witnesses = self.witnesses
+        open_air = self.triangles.cast(witnesses.points + self.tolerance * witnesses.normals, witnesses.normals)[1] < 0
+        shown = np.bincount(witnesses.parts, open_air & (self.gaps > 2 * self.tolerance)) / np.bincount(witnesses.parts)
+        return shown * self.areas / max(shown @ self.areas, 1e-12)
 
     @cached_property
     def gaps(self) -> Array:

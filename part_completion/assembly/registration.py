@@ -9,7 +9,7 @@ import numpy as np
 
 from part_completion.assembly.evidence import buried
 from part_completion.assembly.fitting.finder import Finder, Fit
-from part_completion.assembly.fitting.rivals import Hypothesis, disputed, tolerance
+from part_completion.assembly.fitting.rivals import Hypothesis, disputed, explained
 from part_completion.assembly.fitting.subjects import MIN_POINTS, merged, on_supports, span
 from part_completion.assembly.model import Model
 from part_completion.assembly.views import Views
@@ -18,7 +18,6 @@ from part_completion.geometry.poses import inverse, transform
 from part_completion.geometry.symmetry import turn_between
 from part_completion.results import Array
 from part_completion.scene.detection import Layout
-from part_completion.scene.sightings import depth_noise
 
 _MAX_THINGS = 8
 _MAX_CONFLICT = 0.05  # share of the built parts that may be seen through
@@ -58,7 +57,9 @@ class _Candidate:
         return self.foreign <= _MAX_FOREIGN and self.fit.best.evidence.conflict <= _MAX_CONFLICT
 
 
-def register(finder: Finder, layout: Layout, views: Views, spacing: float, earlier: Earlier | None) -> Registration | None:
+def register(
+    finder: Finder, layout: Layout, views: Views, spacing: float, earlier: Earlier | None
+) -> Registration | None:
     model, found = finder.model, list[_Candidate]()
     things = [each.surface for each in layout.clusters if span(each.surface.points) > 0.04 * model.diameter]
     things = sorted(things, key=lambda thing: _distance(thing.points, views, earlier))[:_MAX_THINGS]
@@ -92,7 +93,7 @@ def _candidates(
     model, hints = finder.model, [] if earlier is None else [earlier.pose]
     for subject, around in _subjects(thing, things, up, model.diameter, spacing):
         sample = subject.points[:: len(subject) // 200 + 1]
-        if any(each.sound and _explained(model, each.fit.best, sample).mean() > 0.7 for each in found):
+        if any(each.sound and explained(model, each.fit.best, sample).mean() > 0.7 for each in found):
             return
         poses, scores = finder.rough(subject, around, up, views, hints, thorough)
         fit = finder.fit(poses, scores, views) if scores[0] * len(around) > 0.25 * len(subject) else None
@@ -119,13 +120,6 @@ def _subjects(
             yield subject, subject
 
 
-def _explained(model: Model, guess: Hypothesis, points: Array) -> Array:
-    views = guess.views
-    noise = depth_noise(np.linalg.norm(views.eyes - guess.pose[:3, 3], axis=1).min()) if len(views) else 0.0
-    reach = tolerance(model) + noise
-    return np.isfinite(model.triangles.nearest(transform(inverse(guess.pose), points), reach, guess.built)[0])
-
-
 def _accounted(model: Model, guess: Hypothesis, things: list[Surface], up: Array) -> tuple[Surface, float]:
     """The scan that a pose explains, and the share of the scan about it that it does not."""
     several, own, foreign = guess.evidence.present.sum() >= 3, [], 0
@@ -134,11 +128,11 @@ def _accounted(model: Model, guess: Hypothesis, things: list[Surface], up: Array
     lowest = (heights[guess.built[model.samples.parts]] if several else heights).min() + 0.01 * model.diameter
     for thing in things:
         thing = thing[np.arange(0, len(thing), stride := len(thing) // 3000 + 1)]
-        explained = _explained(model, guess, thing.points)
+        fits = explained(model, guess, thing.points)
         inside = (np.abs(transform(inverse(guess.pose), thing.points)) < model.half + 0.04 * model.diameter).all(axis=1)
-        counted = inside | (not several and explained.mean() > 0.1)
-        foreign += stride * np.count_nonzero(counted & ~explained & (thing.points @ up > lowest))
-        own.append((thing[explained], stride))
+        counted = inside | (not several and fits.mean() > 0.1)
+        foreign += stride * np.count_nonzero(counted & ~fits & (thing.points @ up > lowest))
+        own.append((thing[fits], stride))
     return merged([each for each, _ in own]), foreign / max(foreign + sum(len(each) * n for each, n in own), 1)
 
 
@@ -175,7 +169,9 @@ def _preferred(model: Model, fit: Fit, views: Views, earlier: Earlier | None) ->
 def _doubt(chosen: _Candidate, found: list[_Candidate]) -> str:
     conflict = chosen.fit.best.evidence.conflict
     if chosen.foreign > _MAX_FOREIGN:
-        return f"nothing in view matches the kit: its best fit leaves {chosen.foreign:.0%} of the scan there unexplained"
+        return (
+            f"nothing in view matches the kit: its best fit leaves {chosen.foreign:.0%} of the scan there unexplained"
+        )
     if conflict > _MAX_CONFLICT:
         return f"nothing in view matches the kit: the camera sees through {conflict:.0%} of its best fit"
     if chosen.parts == 1 and any(each.parts > 1 and each.foreign < 2.5 * _MAX_FOREIGN for each in found):

@@ -9,7 +9,10 @@ import numpy as np
 
 from part_completion.geometry.kernel import Kernel
 from part_completion.geometry.planes import Plane
+from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array
+from part_completion.scene.detection import Layout
+from part_completion.scene.map import Scene
 from part_completion.scene.sightings import Keyframe, Sightings
 
 
@@ -28,6 +31,14 @@ class Views:
     sightings: Sightings
     floor: Plane | None = None
     cloud: Array | None = None  # (N, 3) all that is built, when there is no camera
+
+    @classmethod
+    def of(cls, scene: Scene, layout: Layout) -> Views:
+        floor = None if layout.base is None else Plane(layout.up, layout.base, 0)
+        if scene.cloud is None:
+            return cls(scene.sightings, floor)
+        points = scene.cloud.points
+        return cls(scene.sightings, floor, points if floor is None else points[floor.heights(points) > scene.voxel / 2])
 
     def __len__(self) -> int:
         return len(self.keyframes)
@@ -49,8 +60,20 @@ class Views:
         return np.linalg.inv(np.reshape([each.camera[:, :3] for each in self.keyframes], (-1, 3, 3)))
 
     def since(self, stamp: int) -> Views:
-        kept = tuple(each for each in self.keyframes if each.frame.stamp >= stamp)
-        return replace(self, sightings=Sightings(kept, self.sightings.device))
+        return replace(self, sightings=_since(self.sightings, stamp)) if stamp else self
+
+    def shows(self, T_world_model: Array, points: Array) -> bool:
+        """Whether any of a model's points, or their middle, is in a picture."""
+        return bool(self.look(transform(T_world_model, np.vstack([points, points.mean(axis=0)]))).depth.any())
+
+    @staticmethod
+    def excluded(keyframe: Keyframe, T_world_model: Array, points: Array) -> Array:
+        """(N,) which of a model's points were in a volume that the frame excludes."""
+        inside = np.zeros(len(points), bool)
+        for box in keyframe.frame.excluded:
+            local = transform(inverse(box.T_world_box) @ T_world_model, points)
+            inside |= (np.abs(local) < np.asarray(box.size) / 2).all(axis=1)
+        return inside
 
     def heights(self, points: Array) -> Array:
         return np.full(points.shape[:-1], np.inf) if self.floor is None else self.floor.heights(points)
@@ -65,6 +88,19 @@ class Views:
         """(N, 3) directions of unit depth, in the world, through the (N, 2) pixels of the (N,) views."""
         matrices = self._unprojections[view]
         return matrices[:, :, 0] * pixels[:, :1] + matrices[:, :, 1] * pixels[:, 1:] + matrices[:, :, 2]
+
+
+def seen_since(scene: Scene, layout: Layout, stamp: int) -> tuple[Scene, Layout]:
+    """Without the frames before `stamp`, and without the things that only they saw."""
+    if not stamp:
+        return scene, layout
+    clusters = [replace(each, surface=each.surface[each.surface.stamps >= stamp]) for each in layout.clusters]
+    kept = sorted((each for each in clusters if len(each.surface) >= 10), key=lambda each: -len(each.surface))
+    return replace(scene, sightings=_since(scene.sightings, stamp)), replace(layout, clusters=tuple(kept))
+
+
+def _since(sightings: Sightings, stamp: int) -> Sightings:
+    return Sightings(tuple(each for each in sightings.keyframes if each.frame.stamp >= stamp), sightings.device)
 
 
 @Kernel

@@ -40,6 +40,17 @@ def frame_along(z: Array, hints: Array) -> Array:
     return np.column_stack([np.cross(y, z), y, z])
 
 
+def own_axes(points: Array, normals: Array) -> tuple[Array, Array]:
+    """A (3, 3) frame square to a surface's samples; and (K, 3) its commonest normals, then its principal axes."""
+    directions = np.vstack([common_normals(normals, 5, 0.05), principal_axes(points)])
+    return frame_along(directions[0], directions), directions
+
+
+def distinct_directions(directions: Array, angle: float) -> Array:
+    """Without those within `angle` of an earlier one."""
+    return directions[~np.tril(directions @ directions.T > np.cos(angle), -1).any(axis=1)]
+
+
 def turn_between(a: Array, b: Array) -> Array:
     """The angle between the rotations of (..., 4, 4) poses, or between (..., 3, 3) rotations."""
     return np.arccos(np.clip(((a[..., :3, :3] * b[..., :3, :3]).sum(axis=(-2, -1)) - 1) / 2, -1, 1))
@@ -58,7 +69,7 @@ def symmetries(mesh: Mesh, tolerance: float) -> Array:
     """(S, 4, 4) the turns that keep 99% of the surface within `tolerance` of itself, the identity first."""
     points, faces = mesh.sample(2000, np.random.default_rng(0))
     centre, triangles = surface_centre(mesh), Triangles([mesh])
-    spread = _exact_axes(mesh, centre)
+    spread = exact_axes(mesh)
     directions = np.vstack([common_normals(mesh.normals[faces], 6, 0.01), spread])
     fractions = np.unique([k / n for n in (5, 7, 10, 11, 16, ROUND) for k in range(n)])
     trials = [np.eye(3)[None]]
@@ -78,8 +89,8 @@ def symmetries(mesh: Mesh, tolerance: float) -> Array:
     return turns[kept]
 
 
-def _exact_axes(mesh: Mesh, centre: Array) -> Array:
+def exact_axes(mesh: Mesh) -> Array:
     """The principal axes of the surface itself: those of samples are too rough to turn about."""
-    corners = mesh.vertices[mesh.faces] - centre
+    corners = mesh.vertices[mesh.faces] - surface_centre(mesh)
     midpoints = ((corners + np.roll(corners, 1, axis=1)) * np.sqrt(mesh.areas)[:, None, None]).reshape(-1, 3)
     return np.linalg.eigh(midpoints.T @ midpoints)[1].T

@@ -142,7 +142,15 @@ def _trace(
 
 @Kernel
 def _cast(
-    i: int, faces: Array, boxes: Array, links: Array, roots: Array, origins: Array, rays: Array, reach: Array, hit: Array
+    i: int,
+    faces: Array,
+    boxes: Array,
+    links: Array,
+    roots: Array,
+    origins: Array,
+    rays: Array,
+    reach: Array,
+    hit: Array,
 ) -> None:
     for k in range(roots.shape[0]):
         reach[i], face = _trace(faces, boxes, links, roots[k], origins, rays, i, reach[i])
@@ -176,7 +184,15 @@ def _closest(aa: float, ab: float, bb: float, sa: float, sb: float) -> tuple[flo
 
 @Kernel
 def _nearest(
-    i: int, faces: Array, boxes: Array, links: Array, roots: Array, points: Array, limit: float, found: Array, hit: Array
+    i: int,
+    faces: Array,
+    boxes: Array,
+    links: Array,
+    roots: Array,
+    points: Array,
+    limit: float,
+    found: Array,
+    hit: Array,
 ) -> None:
     x, y, z, best = points[i, 0], points[i, 1], points[i, 2], limit * limit
     for k in range(roots.shape[0]):

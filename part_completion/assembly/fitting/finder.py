@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from part_completion.assembly.evidence import judge
-from part_completion.assembly.fitting.refinement import refine
-from part_completion.assembly.fitting.rivals import Hypothesis, duel, tolerance
+from part_completion.assembly.fitting.refinement import Estimate, refine
+from part_completion.assembly.fitting.rivals import Hypothesis, duel
 from part_completion.assembly.fitting.settling import Table
 from part_completion.assembly.fitting.subjects import evenly, telling_first
 from part_completion.assembly.fitting.voting import Ballot, attitudes
@@ -102,10 +102,14 @@ class Finder:
         probes = transform(pose, self._probes.inset(cell / 2))
         through = (views.sightings.states(probes, cell / 4) == FREE) @ self._probe_areas / model.areas
         built = through <= max(0.4, through.min())
-        estimate = refine(model, pose, views, built, (0.4 * cell, 0.25 * cell, tolerance(model), tolerance(model)), 1200)
-        return Hypothesis(estimate, *judge(model, estimate.T_world_model, views))
+        estimate = refine(model, pose, views, built, (0.4 * cell, 0.25 * cell, model.tolerance, model.tolerance), 1200)
+        return self._judged(estimate, views)
 
     def polish(self, guess: Hypothesis, views: Views) -> Hypothesis:
-        reaches = (tolerance(self.model),) * 2
+        reaches = (self.model.tolerance,) * 2
         estimate = refine(self.model, guess.pose, guess.views, guess.built, reaches, 10_000)
-        return Hypothesis(estimate, *judge(self.model, estimate.T_world_model, views))
+        return self._judged(estimate, views)
+
+    def _judged(self, estimate: Estimate, views: Views) -> Hypothesis:
+        evidence, since = judge(self.model, estimate.T_world_model, views)
+        return Hypothesis(estimate, evidence, views.since(since), since)

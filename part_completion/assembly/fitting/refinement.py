@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -29,6 +30,24 @@ class Estimate:
     T_world_model: Array
     information: Array  # (6, 6) inverse covariance of a shift and a turn in the model's frame
 
+    @cached_property
+    def covariance(self) -> Array:
+        return np.linalg.inv(self.information)
+
+    def turned(self, T_model_turned: Array) -> Estimate:
+        """The same estimate, for a model that a symmetry has turned."""
+        turn, adjoint = T_model_turned[:3, :3], np.zeros((6, 6))
+        adjoint[:3, :3] = adjoint[3:, 3:] = turn
+        adjoint[:3, 3:] = np.cross(np.eye(3), T_model_turned[:3, 3]) @ turn
+        return Estimate(self.T_world_model @ T_model_turned, adjoint.T @ self.information @ adjoint)
+
+    def spread(self, points: Array) -> Array:
+        """(N,) the root mean square error of points of the model."""
+        shift, mixed, turn = self.covariance[:3, :3], self.covariance[:3, 3:], self.covariance[3:, 3:]
+        twisted = (mixed - mixed.T)[[2, 0, 1], [1, 2, 0]]
+        turned = np.trace(turn) * np.eye(3) - turn
+        return np.sqrt(np.trace(shift) - 2 * points @ twisted + np.einsum("ij,ij->i", points @ turned, points))
+
 
 def rough_information(model: Model) -> Array:
     return np.diag([1, 1, 1, *[model.diameter**2 / 4] * 3]) / (_ROUGH_SHARE * model.diameter) ** 2
@@ -46,7 +65,9 @@ def step_between(T_world_model: Array, other: Array) -> Array:
 
 def refine(model: Model, pose: Array, views: Views, built: Array, reaches: Sequence[float], rays: int) -> Estimate:
     """One step for each of `reaches`, which says how far off the pose may then be. `built` masks the parts to use."""
-    pairing = _CloudPairing(model, views, built, rays) if views.cloud is not None else _Pairing(model, views, built, rays)
+    pairing = (
+        _CloudPairing(model, views, built, rays) if views.cloud is not None else _Pairing(model, views, built, rays)
+    )
     information = rough_information(model)
     for reach in reaches:
         hessians, gradients, shifts = pairing.equations(pose, reach)

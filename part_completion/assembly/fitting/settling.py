@@ -77,7 +77,9 @@ def _turned(back: Array, k: int, vectors: Array, i: int) -> tuple[float, float, 
 
 
 @inlined
-def _pair(nearest: Array, points: Array, normals: Array, back: Array, k: int, i: int) -> tuple[int, float, float, float]:
+def _pair(
+    nearest: Array, points: Array, normals: Array, back: Array, k: int, i: int
+) -> tuple[int, float, float, float]:
     """The site that a scan point is paired with, or -1, and the point in the model."""
     x, y, z = _turned(back, k, points, i)
     x, y, z = x + back[k, 0, 3], y + back[k, 1, 3], z + back[k, 2, 3]

@@ -10,7 +10,7 @@ from part_completion.assembly.model import Model
 from part_completion.geometry.clouds import Surface
 from part_completion.geometry.kernel import Kernel, inlined
 from part_completion.geometry.poses import rigid
-from part_completion.geometry.symmetry import common_normals, frame_along, principal_axes
+from part_completion.geometry.symmetry import common_normals, distinct_directions, frame_along, principal_axes
 from part_completion.results import Array
 
 FACINGS = np.vstack([np.eye(3), -np.eye(3)])
@@ -23,20 +23,16 @@ _SPINS = Rotation.from_rotvec(np.arange(36)[:, None] * [0, 0, np.pi / 18]).as_ma
 def attitudes(model: Model, scan: Surface, up: Array, thorough: bool) -> Array:
     """(K, 3, 3) rotations that lay a direction of the model along up or along the scan's commonest normal."""
     seen = np.vstack([common_normals(scan.normals, 3, 0.2), principal_axes(scan.points)[::-1]])
-    leads = _distinct(np.vstack([model.directions, -model.directions]), 0.15)
+    leads = distinct_directions(np.vstack([model.directions, -model.directions]), 0.15)
     if thorough:
         turn, height = np.arange(200) * np.pi * (3 - np.sqrt(5)), np.linspace(-0.995, 0.995, 200)
         evenly = np.column_stack([np.cos(turn), np.sin(turn), 0 * turn]) * np.sqrt(1 - height**2)[:, None]
         pairs = [(up, evenly + height[:, None] * [0, 0, 1])]
     else:
-        pairs = [(up, _distinct(np.vstack([leads, _resting(model)]), 0.1))]
+        pairs = [(up, distinct_directions(np.vstack([leads, _resting(model)]), 0.1))]
         pairs += [(seen[0], leads)] if abs(seen[0] @ up) < 0.99 else []
     spun = [(frame_along(target, seen) @ _SPINS, sources) for target, sources in pairs]
     return np.concatenate([each @ frame_along(z, model.directions).T for each, sources in spun for z in sources])
-
-
-def _distinct(directions: Array, angle: float) -> Array:
-    return directions[~np.tril(directions @ directions.T > np.cos(angle), -1).any(axis=1)]
 
 
 def _resting(model: Model) -> Array:
@@ -45,7 +41,7 @@ def _resting(model: Model) -> Array:
     hull = ConvexHull(points, qhull_options="QJ")
     a, b, c = points[hull.simplices.T]
     largest = np.argsort(-np.linalg.norm(np.cross(b - a, c - a), axis=1))[:12]
-    return _distinct(-hull.equations[largest, :3], 0.15)[:4]
+    return distinct_directions(-hull.equations[largest, :3], 0.15)[:4]
 
 
 class Ballot:

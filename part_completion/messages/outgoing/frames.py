@@ -48,7 +48,7 @@ def sure_parts(result: Result) -> list[MissingPart]:
 def missing_parts(result: Result, prefix: str) -> list[Detection]:
     if result.assembly is None:
         return []
-    return [_kit_part(f"{prefix}assembly/{part.name}", part, result.assembly.stamp) for part in sure_parts(result)]
+    return [_kit_part(f"{prefix}assembly/{part.name}", part, part.stamp or result.assembly.stamp) for part in sure_parts(result)]
 
 
 def loose_parts(result: Result, prefix: str) -> list[Detection]:
@@ -60,7 +60,7 @@ def next_step(result: Result, prefix: str) -> list[Detection]:
     """Named for their roles, and so without the prefix."""
     if result.assembly is None or (step := result.assembly.next_step) is None or not step.place.sure:
         return []
-    place = _kit_part("place", step.place, result.assembly.stamp)
+    place = _kit_part("place", step.place, step.place.stamp or result.assembly.stamp)
     box = Box(step.T_world_approach @ inverse(place.T_world_frame) @ place.box.T_world_box, place.box.size)
     approach = replace(place, id="approach", T_world_frame=step.T_world_approach, box=box)
     return ([] if step.pick is None else [_kit_part("pick", step.pick, step.pick.stamp)]) + [approach, place]

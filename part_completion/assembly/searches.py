@@ -1,0 +1,157 @@
+"""The slow half of following: find the assembly, and from time to time check what is being tracked."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from part_completion.assembly.fitting.rivals import Hypothesis, duel
+from part_completion.assembly.kit import Kit
+from part_completion.assembly.product import Product
+from part_completion.assembly.registration import Earlier, Registration, register
+from part_completion.assembly.scanned import work_from
+from part_completion.assembly.tracking import Body
+from part_completion.assembly.units import ASK_FOR_UNITS, likely_units
+from part_completion.assembly.views import Views, seen_since
+from part_completion.assembly.work import Work
+from part_completion.geometry.kernel import Device
+from part_completion.geometry.poses import inverse, transform
+from part_completion.results import Array
+from part_completion.scene.detection import Layout
+from part_completion.scene.map import Scene
+from part_completion.settings import Settings
+
+_RECHECK_CAD, _RECHECK_PICTURE = 2 * 10**9, 10 * 10**9  # nanoseconds between searches for what is tracked and sure
+_NO_MATCH = "nothing in view matches the kit"
+
+
+class Searches:
+    """For one kit, whose prepared models it keeps."""
+
+    def __init__(self, kit: Kit, settings: Settings, device: Device) -> None:
+        self.kit, self._settings, self._device = kit, settings, device
+        self.debug_image: Array | None = None
+        self._read_as = cache(lambda units: kit if units == kit.units else kit.read_as(units))
+        self._product = cache(lambda units: Product(self._read_as(units).parts, kit.order, units, device))
+
+    def search(self, work: Work | None, scene: Scene, layout: Layout) -> tuple[Work | None, str]:
+        """What is then known; and, if that is nothing or is lost, why."""
+        if work is not None and work.body.stamp < scene.stamp - self._settings.max_age * 1e9:
+            work = replace(work, body=replace(work.body, lost=work.body.stamp + 1))
+        if work is not None:
+            if work.body.valid_from > scene.stamp:
+                return work, "the assembly has moved or gone"
+            scene, layout = seen_since(scene, layout, work.body.valid_from)
+            if not self._is_due(work, scene.stamp):
+                return work, ""
+        if not layout.clusters:
+            return work, "there is nothing in view"
+        units = [work.product.units] if work else likely_units(self.kit, layout)
+        if not units:
+            return None, f"the kit's files state no units, and none suits what is in view: {ASK_FOR_UNITS}"
+        if self.kit.reference is None:
+            return self._by_cad([self._product(each) for each in units], work, scene, layout)
+        if len(units) > 1:
+            return None, f"the kit's files state no units, and may be in {' or '.join(units)}: {ASK_FOR_UNITS}"
+        if work is not None and work.body.lost is not None:
+            found, _ = self._by_cad([work.product], work, scene, layout)
+            if found is not None and found.body.lost is None and not found.ambiguous:
+                return found, ""
+        return self._by_picture(units[0], work, scene, layout)
+
+    def _is_due(self, work: Work, stamp: int) -> bool:
+        if work.body.lost is not None:
+            return True
+        unsure = work.doubt or (work.body.evidence.missing & ~work.vouched).any()
+        period = _RECHECK_PICTURE if work.product.scanned else _RECHECK_CAD
+        return stamp - work.searched >= (1 if unsure else period)
+
+    def _by_picture(self, units: str, work: Work | None, scene: Scene, layout: Layout) -> tuple[Work | None, str]:
+        from part_completion.assembly.picture.search import complete_from_picture  # brings torch, which CAD spares
+
+        kit = self._read_as(units)
+        if work is not None and kit.missing is not None:
+            kit = replace(kit, missing=int((~work.body.evidence.present[1:]).sum()))
+        found = complete_from_picture(kit, scene, layout, self._settings, self._device)
+        self.debug_image = found.debug_image
+        if found.T_world_assembly is None:
+            return work and replace(work, searched=scene.stamp), found.doubt
+        return work_from(found, work, kit, scene, layout, self._device), ""
+
+    def _by_cad(
+        self, products: list[Product], work: Work | None, scene: Scene, layout: Layout
+    ) -> tuple[Work | None, str]:
+        views, earlier = Views.of(scene, layout), work and Earlier(work.body.pose, work.body.evidence.missing)
+        tried = {each: register(each.finder, layout, views, scene.voxel, earlier) for each in products}
+        doubts = {product: _doubt(product, found) for product, found in tried.items()}
+        sound = [(product, found) for product, found in tried.items() if found and not doubts[product]]
+        if len(sound) > 1:
+            names = " and in ".join(product.units for product, _ in sound)
+            return None, f"the kit's files state no units, and match the scan in {names}: {ASK_FOR_UNITS}"
+        if work is not None and work.body.lost is None:
+            return _checked(work, sound[0][1] if sound else None, views, scene), ""
+        if not sound:
+            doubt = max(doubts.values(), key=len)
+            return work, doubt + (f"; if it is in other units, {ASK_FOR_UNITS}" if self.kit.units is None else "")
+        product, found = sound[0]
+        if work is None:
+            body = _body(product, found.best)
+            work = Work(product, body, ~found.disputed, 0, np.empty((0, 3)), layout.up, views.floor, scene.stamp)
+        elif found.best.evidence.present.sum() < min(2, work.body.evidence.was_present[product.scanned :].sum()):
+            return work, "the assembly has moved or gone, and only single parts are in view"
+        return _adopted(replace(work, up=layout.up, floor=views.floor), found, scene), ""
+
+
+def _doubt(product: Product, found: Registration | None) -> str:
+    if found is None:
+        return _NO_MATCH
+    present = np.flatnonzero(found.best.evidence.present)
+    if not found.doubt and len(present) == 1 and not product.planner.may_start_with(present[0]):
+        return f"only {product.parts[present[0]].name} is in view, and on its own it counts as a loose part"
+    return found.doubt
+
+
+def _body(product: Product, found: Hypothesis) -> Body:
+    stamp = int(found.evidence.stamps[found.evidence.present].max(initial=0))
+    return Body(product.model, found.estimate, found.evidence, stamp, found.since)
+
+
+def _adopted(work: Work, found: Registration, scene: Scene) -> Work:
+    body = _body(work.product, found.best)
+    return replace(
+        work,
+        body=replace(body, since=max(body.since, work.body.valid_from)),
+        vouched=~found.disputed & (work.vouched if work.product.scanned else body.evidence.missing),
+        searched=scene.stamp,
+        stamp=scene.stamp,
+        points=transform(inverse(body.pose), found.scan.points),
+        ambiguous=found.ambiguous,
+        doubt=scene.doubt,
+    )
+
+
+def _checked(work: Work, found: Registration | None, views: Views, scene: Scene) -> Work:
+    """Tracking has seen every frame, and knows what the views at hand may not. It yields only to a better pose."""
+    product, body = work.product, work.body
+    work = replace(work, searched=scene.stamp, doubt=scene.doubt)
+    if found is not None and body.evidence.was_present.sum() == 1 < found.best.evidence.present.sum():
+        return _adopted(replace(work, loose={}), found, scene)  # what was followed may have been a loose part
+    if found is None or np.linalg.norm((found.best.pose - body.pose)[:3, 3]) > product.model.diameter:
+        return work
+    tracked = Hypothesis(body.estimate, body.evidence, views)
+    if not product.model.is_near(found.best.pose, body.pose):
+        beaten = duel(product.model, tracked, found.best, views.since(body.evidence.changed)) == -1
+        return _adopted(work, found, scene) if beaten or work.ambiguous else work
+    fresh, evidence = _adopted(work, found, scene), body.evidence
+    evidence = evidence.where(~evidence.present & ~evidence.missing & (evidence.doubts == 0), found.best.evidence)
+    finer = np.linalg.det(found.best.estimate.information) > 0.1 * np.linalg.det(body.estimate.information)
+    ambiguous = work.ambiguous and found.ambiguous
+    return replace(
+        fresh,
+        body=replace(body, estimate=found.best.estimate if finer else body.estimate, evidence=evidence),
+        vouched=work.vouched | fresh.vouched | (evidence.missing & found.best.evidence.missing & (not ambiguous)),
+        stamp=work.stamp,
+        ambiguous=ambiguous,
+    )

@@ -1,0 +1,55 @@
+"""What is known of the work in progress, and how each frame changes it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from part_completion.assembly.product import Product
+from part_completion.assembly.tracking import Body, followed
+from part_completion.assembly.views import Views
+from part_completion.geometry.planes import Plane
+from part_completion.results import Array
+from part_completion.scene.sightings import Keyframe, Sightings
+
+_LOOSE_A_FRAME = 3  # they take turns, so that a frame's cost is bounded
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    product: Product
+    body: Body
+    vouched: Array  # (P,) the parts whose places a search found to be beyond dispute
+    searched: int  # the stamp of the scene in which it was last looked for
+    points: Array  # (N, 3) what is built, as scanned, in the model's frame
+    up: Array
+    floor: Plane | None
+    stamp: int  # of the newest frame that it takes account of
+    ambiguous: bool = False  # another pose explains the scan as well
+    doubt: str = ""  # why no part is sure
+    loose: dict[int, Body] = field(default_factory=dict)  # by the part that each is
+    loose_since: int = 0  # before this, frames may show parts that have since been picked up
+    scores: Array | None = None  # (P,) from a search that gives its own
+
+    def after(self, keyframe: Keyframe) -> Work:
+        view, stamp = Views(Sightings((keyframe,), keyframe.device), self.floor), keyframe.frame.stamp
+        body, _ = followed(self.body, view)
+        fitted = body.evidence.present & self.body.evidence.missing
+        loose = {part: each for part, each in self.loose.items() if not body.evidence.present[part]}
+        in_sight = [part for part, each in loose.items() if view.shows(each.pose, each.model.corners)]
+        for part in sorted(in_sight, key=lambda part: loose[part].stamp)[:_LOOSE_A_FRAME]:
+            loose[part] = followed(loose[part], view)[0]
+        loose = {part: each for part, each in loose.items() if each.lost is None and not _held(each, keyframe)}
+        return replace(
+            self,
+            body=body,
+            vouched=self.vouched & ~fitted,
+            stamp=max(stamp, self.stamp),
+            loose=loose,
+            loose_since=stamp if np.any(fitted) or len(loose) < len(self.loose) else self.loose_since,
+        )
+
+
+def _held(body: Body, keyframe: Keyframe) -> bool:
+    return bool(Views.excluded(keyframe, body.pose, body.model.witnesses.points).any())
