@@ -56,37 +56,54 @@ class Drawing:
     normals: Array  # (SIDE, SIDE, 3) facing the camera
     behind: Array  # (SIDE, SIDE) where it shows the back of a filmed surface: the true one there was not seen
     parts: Array  # (SIDE, SIDE) the index of the placed part that shows, or -1
-    veiled: Array  # (SIDE, SIDE) where unseen space lies in front
+    veil: Array  # (SIDE, SIDE) 1 / z of the nearest unseen space
 
     @classmethod
-    def of(
-        cls, known: Known, view: View, candidates: Candidates, which: Sequence[int], poses: Array, device: Device
-    ) -> Drawing:
+    def of(cls, known: Known, view: View, device: Device) -> Drawing:
         shown = splat(known.points, view.camera[None], SIDE, device)[0]
-        points, normals = known.points[shown], known.normals[shown]
-        nearness = np.where(shown >= 0, 1 / (points @ view.camera[2, :3] + view.camera[2, 3]), 0)
-        rays = view.rays(np.dstack(np.indices((SIDE, SIDE))[::-1]))
-        behind = ((normals * rays).sum(axis=2) > 0) & (shown >= 0) & (not known.two_sided)
-        parts = np.full((SIDE, SIDE), -1)
+        covered = shown >= 0
+        points, normals = known.points[shown[covered]], known.normals[shown[covered]]
+        away = ((points - view.eye) * normals).sum(axis=1) > 0
+        nearness, facing, behind = (
+            np.zeros(shown.shape, np.float32),
+            np.zeros((SIDE, SIDE, 3), np.float32),
+            covered & False,
+        )
+        nearness[covered], facing[covered] = 1 / view.project(points)[1], np.where(away[:, None], -normals, normals)
+        behind[covered] = away & (not known.two_sided)
+        veil = np.zeros_like(nearness)
+        if len(known.unseen):
+            unseen = splat(known.unseen, view.camera[None], SIDE, device)[0]
+            veil = cv2.dilate(np.append(1 / view.project(known.unseen)[1], 0)[unseen], np.ones((4, 4), np.uint8))
+        return cls(nearness, facing, behind, np.full(shown.shape, -1), veil)
+
+    def including(
+        self, view: View, candidates: Candidates, which: Sequence[int], poses: Array, device: Device
+    ) -> Drawing:
+        nearness, normals, behind, parts = (
+            each.copy() for each in (self.nearness, self.normals, self.behind, self.parts)
+        )
         drawn = draw(candidates.triangles, candidates.spans[list(which)], view.camera @ poses, SIDE, device)
         for index, (near, face) in enumerate(zip(*drawn, strict=True)):
             front = near > nearness
             nearness[front], parts[front], behind[front] = near[front], index, False
-            normals[front] = candidates.normals[face[front]] @ poses[index, :3, :3].T
-        normals *= np.where((normals * rays).sum(axis=2, keepdims=True) > 0, -1, 1)
-        veiled = np.zeros((SIDE, SIDE), bool)
-        if len(known.unseen):
-            unseen = splat(known.unseen, view.camera[None], SIDE, device)[0]
-            veil = np.where(unseen >= 0, 1 / view.project(known.unseen[unseen])[1], 0)
-            veiled = cv2.dilate(veil, np.ones((4, 4), np.uint8)) > nearness * (1 + 0.03 * nearness)
-        return cls(nearness, normals, behind, parts, veiled)
+            own = candidates.normals[face[front]] @ poses[index, :3, :3].T
+            normals[front] = own * -np.sign((own * view.rays(np.argwhere(front)[:, ::-1])).sum(axis=1, keepdims=True))
+        return Drawing(nearness, normals, behind, parts, self.veil)
+
+    @cached_property
+    def veiled(self) -> Array:
+        """Where unseen space lies in front."""
+        return self.veil > self.nearness * (1 + 0.03 * self.nearness)
 
     def light(self, reference: Reference, view: View) -> Light:
         """Fitted on the flat middles of faces, where a small error in the view does not change the shade."""
         covered = (self.nearness > 0) & reference.mask
         best = covered & reference.even & ~self.behind & ~self.veiled
         picks = pick_covered((best if best.sum() > 0.1 * covered.sum() else covered)[None], 256)[0][0]
-        return Light.fit(self.normals.reshape(-1, 3)[picks], reference.grey.ravel()[picks], reference.palette, view.rotation)
+        return Light.fit(
+            self.normals.reshape(-1, 3)[picks], reference.grey.ravel()[picks], reference.palette, view.rotation
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +128,9 @@ class Difference:
         error = (np.maximum(darkest - around, around - lightest) / around).min(axis=0) / tolerance
         cost = np.clip(error - 0.5, 0, 1) * (reference.outside < -0.3)
         # The shades of narrow faces, such as the edges of boards, are all but lost in a scan.
-        rough = cv2.morphologyEx(drawing.nearness.astype(np.float32), cv2.MORPH_GRADIENT, _3X3) > 0.04 * drawing.nearness**2
+        rough = (
+            cv2.morphologyEx(drawing.nearness.astype(np.float32), cv2.MORPH_GRADIENT, _3X3) > 0.04 * drawing.nearness**2
+        )
         rough = cv2.dilate((rough & covered & (drawing.parts < 0)).astype(np.uint8), _3X3) > 0
         broad = cv2.morphologyEx(cost, cv2.MORPH_OPEN, _3X3)
         cost = np.where(rough, 0.15 * cost + 0.85 * broad, cost)

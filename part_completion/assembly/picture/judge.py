@@ -107,7 +107,10 @@ class Judge:
         before = self.difference.residual
         after = np.maximum(before - effects[:, GAINED], 0) + effects[:, WRONG] + roughness * effects[:, GAINED]
         wrong = effects[:, WRONG] / (effects[:, SHOWN] + self.reference.noise)
-        return PICTURE_WEIGHT * np.log((before + self.reference.noise) / (after + self.reference.noise)) + _WRONG_SHARE * wrong
+        return (
+            PICTURE_WEIGHT * np.log((before + self.reference.noise) / (after + self.reference.noise))
+            + _WRONG_SHARE * wrong
+        )
 
     def exactly(self, which: Array, poses: Array) -> Array:
         return self.pictured(self.effects(which, poses)) + self.fitted(which, poses)

@@ -31,10 +31,14 @@ class Light:
         rarity = 1 / (np.abs(normals @ normals[::8].T) > 0.9).sum(axis=1).clip(3)
         trios = rng.choice(len(normals), (_TRIALS, 3), p=rarity / rarity.sum())
         usual = _USUAL * np.quantile(palette, 0.7) / 0.8
-        starts = _solved(np.dstack([normals[trios], np.ones((_TRIALS, 3))]), shades[trios], np.ones((_TRIALS, 3)), usual)
+        starts = _solved(
+            np.dstack([normals[trios], np.ones((_TRIALS, 3))]), shades[trios], np.ones((_TRIALS, 3)), usual
+        )
         misfit = np.minimum(np.log(shades / _shade(starts, normals)) ** 2 / 0.12**2, 1).mean(axis=1)
         unmade = np.minimum(np.abs(palette[:, None] / _shade(starts, faces)[:, None] - 1).min(axis=2) / 0.12, 1) ** 2
-        numbers = starts[(misfit + 2 * unmade.mean(axis=1) + 0.15 * ((starts - usual) ** 2).sum(axis=1) / (usual @ usual)).argmin()]
+        numbers = starts[
+            (misfit + 2 * unmade.mean(axis=1) + 0.15 * ((starts - usual) ** 2).sum(axis=1) / (usual @ usual)).argmin()
+        ]
         for width in (0.1, 0.08, 0.06):
             weights = rarity**0.5 / (1 + (np.log(shades / _shade(numbers, normals)) / width) ** 2) ** 2
             terms = np.column_stack([normals * (normals @ numbers[:3] > 0)[:, None], np.ones(len(normals))])
@@ -49,8 +53,13 @@ class Light:
 
 def _solved(terms: Array, shades: Array, weights: Array, start: Array) -> Array:
     """Weighted least squares. The three faces of a box do not fix four numbers: `start` settles the rest."""
-    weighted, pull = terms.swapaxes(-1, -2) * weights[..., None, :], 0.004 * weights.sum(axis=-1)[..., None, None] + 1e-9
-    numbers = np.linalg.solve(weighted @ terms + pull * np.eye(4), weighted @ shades[..., None] + pull * start[:, None])[..., 0]
+    weighted, pull = (
+        terms.swapaxes(-1, -2) * weights[..., None, :],
+        0.004 * weights.sum(axis=-1)[..., None, None] + 1e-9,
+    )
+    numbers = np.linalg.solve(
+        weighted @ terms + pull * np.eye(4), weighted @ shades[..., None] + pull * start[:, None]
+    )[..., 0]
     return np.maximum(numbers, [-np.inf, -np.inf, -np.inf, 0.01])
 
 

@@ -14,6 +14,7 @@ from part_completion.assembly.picture.judge import PICTURE_WEIGHT, Judge
 from part_completion.assembly.picture.placing import Placed, polish, propose
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.views import View, ViewFitter
+from part_completion.geometry.kernel import Device
 from part_completion.geometry.poses import transform
 
 PART_COST = 1.3  # what a part must score to be called missing, when their number is not known
@@ -51,14 +52,20 @@ class Loop:
                 best = max(guess.score for guess in finished)
                 finished += grown
                 # One of several missing parts explains too little to pay for itself, until the others are placed.
-                grown = [guess for guess in grown if guess.score > best or (guess.score > best - 1.2 and self._evident(guess))]
+                grown = [
+                    guess
+                    for guess in grown
+                    if guess.score > best or (guess.score > best - 1.2 and self._evident(guess))
+                ]
                 if not grown:
                     break
             beam = _leading(grown, _BEAM, 0.7)
         answers = _leading(finished or beam + grown[len(beam) :], 4, 2.0)
         self._set_tolerance(answers[0])
         close = _leading(answers, _BEAM, 0.7)
-        return _leading([self._revisited(guess) if guess in close else self._scored(guess) for guess in answers], 4, np.inf)
+        return _leading(
+            [self._revisited(guess) if guess in close else self._scored(guess) for guess in answers], 4, np.inf
+        )
 
     def judge(self, view: View, parts: tuple[Placed, ...], lit_by: Drawing | None = None) -> Judge:
         built = self.built
@@ -72,7 +79,11 @@ class Loop:
 
     def drawing(self, view: View, parts: tuple[Placed, ...]) -> Drawing:
         which, poses = [part.candidate for part in parts], np.reshape([part.pose for part in parts], (-1, 4, 4))
-        return Drawing.of(self.known, view, self.candidates, which, poses, self.built.scan.sightings.device)
+        return Drawing.of(self.known, view, self.device).including(view, self.candidates, which, poses, self.device)
+
+    @property
+    def device(self) -> Device:
+        return self.built.scan.sightings.device
 
     @cached_property
     def known(self) -> Known:
@@ -86,7 +97,9 @@ class Loop:
             points.append(transform(part.pose, added).astype(np.float32))
             normals.append((mesh.normals[faces] @ part.pose[:3, :3].T).astype(np.float32))
         order = rng.permutation(sum(map(len, points))) if parts else slice(None)
-        return ViewFitter(self.reference, np.vstack(points)[order], np.vstack(normals)[order], self.built.scan.sightings.device)
+        return ViewFitter(
+            self.reference, np.vstack(points)[order], np.vstack(normals)[order], self.built.scan.sightings.device
+        )
 
     def _set_tolerance(self, guess: Guess) -> None:
         """Wider where parts differ in colour, or the scan's normals are noisy. One for all views, so that they compare."""

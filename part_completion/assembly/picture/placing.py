@@ -63,9 +63,13 @@ def propose(judge: Judge, allowed: Sequence[int]) -> list[Placed]:
     # Parts at odd angles: those that the picture likes best may turn to suit it, and orphans have their own angles.
     tilted = np.unique(rows, return_index=True)[1]
     tilted = np.repeat(np.sort(tilted)[:32], 2)
-    leaning = _climb(judge, poses[tilted], lambda i, tries: judge.estimate(sprites, rows[tilted][i], tries), 0.06, 12)[0]
+    leaning = _climb(judge, poses[tilted], lambda i, tries: judge.estimate(sprites, rows[tilted][i], tries), 0.06, 12)[
+        0
+    ]
     leaning = np.repeat(leaning, 7, axis=0)
-    leaning[:, :3, 3] += unit(leaning[:, :3, 3] - judge.view.eye) * np.tile(np.linspace(-0.3, 0.3, 7), len(tilted))[:, None]
+    leaning[:, :3, 3] += (
+        unit(leaning[:, :3, 3] - judge.view.eye) * np.tile(np.linspace(-0.3, 0.3, 7), len(tilted))[:, None]
+    )
     twins, twin_poses = proposals.on_orphans(judge, allowed)
     odd, odd_poses = np.append(np.repeat(which[rows[tilted]], 7), twins), np.vstack([leaning, twin_poses])
 
@@ -84,10 +88,16 @@ def polish(judge: Judge, rough: Sequence[Placed], rounds: int = 10) -> list[Plac
     unseen = _unseen(judge, which, poses)
     scores = judge.exactly(which, poses) - unseen
     near = scores >= max(scores.max() - 1.5, np.sort(scores)[-6:][0])
-    poses[near] = _climb(judge, poses[near], lambda rows, tries: judge.exactly(which[near][rows], tries), 0.012, rounds)[0]
+    poses[near] = _climb(
+        judge, poses[near], lambda rows, tries: judge.exactly(which[near][rows], tries), 0.012, rounds
+    )[0]
     effects = judge.effects(which, poses)
     gains = effects[:, GAINED] - effects[:, WRONG]
-    fitted = judge.fitted(which, poses) - _unseen(judge, which, poses) + _EVIDENT * np.clip(gains / (3 * judge.reference.noise), 0, 1)
+    fitted = (
+        judge.fitted(which, poses)
+        - _unseen(judge, which, poses)
+        + _EVIDENT * np.clip(gains / (3 * judge.reference.noise), 0, 1)
+    )
     return sorted(map(Placed, which, poses, judge.pictured(effects), fitted, gains), key=lambda each: -each.score)
 
 
@@ -104,7 +114,9 @@ def _roughly(judge: Judge, which: Array, poses: Array, coarseness: int) -> Calla
     return lambda rows, tries: judge.estimate(sprites, rows, tries) + judge.fitted(which[rows], tries, coarseness)
 
 
-def _climb(judge: Judge, poses: Array, scored: Callable[[Array, Array], Array], step: float, rounds: int) -> tuple[Array, Array]:
+def _climb(
+    judge: Judge, poses: Array, scored: Callable[[Array, Array], Array], step: float, rounds: int
+) -> tuple[Array, Array]:
     """Slide along the axes and the line of sight, and turn about the axes."""
     sight = unit(poses[:, :3, 3] - judge.view.eye)
 

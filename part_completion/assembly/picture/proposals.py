@@ -10,10 +10,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
 
 from part_completion.assembly.picture.axes import square_frames
-from part_completion.geometry.poses import box_around, rigid
 from part_completion.assembly.picture.judge import Judge
 from part_completion.assembly.picture.reference import SIDE
 from part_completion.assembly.picture.rendering import pick_covered
+from part_completion.geometry.poses import box_around, rigid
 from part_completion.results import Array
 
 _RNG_SEED = 0

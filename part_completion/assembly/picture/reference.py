@@ -14,7 +14,7 @@ from part_completion.results import Array, InputError
 
 SIDE = 208  # of the square canvas, in pixels
 MAX_PIXELS = 80_000_000
-_PRODUCT = 176  # the product's longer side on the canvas
+PRODUCT = 176  # the product's longer side on the canvas
 _READ_SIDE = 1024
 _SAME_COLOUR = 7  # levels of 255
 _3X3 = np.ones((3, 3), np.uint8)
@@ -49,7 +49,7 @@ class Reference:
         if len(rows) < 100:
             raise InputError("no product stands out from the background; add a mask.png that is white on it")
         low, high = np.array([columns.min(), rows.min()]), np.array([columns.max(), rows.max()])
-        scale = _PRODUCT / (high - low + 1).max()
+        scale = PRODUCT / (high - low + 1).max()
         shift = (SIDE - 1) / 2 - scale * (low + high) / 2
 
         def on_canvas(image: Array, zoom: int = 1, border: int = cv2.BORDER_REPLICATE) -> Array:

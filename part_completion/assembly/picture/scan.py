@@ -78,7 +78,11 @@ class Scan:
 
 def _seen_side(dense: Array, source: Array, normals: Array, device: Device) -> Array:
     """1 or -1 as each normal's front or back shows from around the cloud, and 0 for faces that are shut in."""
-    eyes = [orbit(np.zeros(3), 20, yaw + pitch, pitch) for pitch in (-1.2, -0.3, 0.3, 1.2) for yaw in np.arange(4) * np.pi / 2]
+    eyes = [
+        orbit(np.zeros(3), 20, yaw + pitch, pitch)
+        for pitch in (-1.2, -0.3, 0.3, 1.2)
+        for yaw in np.arange(4) * np.pi / 2
+    ]
     cameras = pinhole(128, 128, 1700) @ inverse(np.array(eyes))[:, :3]
     votes = np.zeros(len(normals))
     for camera, shown in zip(cameras, splat(dense, cameras, 128, device), strict=True):
@@ -88,7 +92,9 @@ def _seen_side(dense: Array, source: Array, normals: Array, device: Device) -> A
 
 
 @Kernel
-def _fill(i: int, points: Array, normals: Array, flat: Array, near: Array, spacing: float, luck: Array, dense: Array) -> None:
+def _fill(
+    i: int, points: Array, normals: Array, flat: Array, near: Array, spacing: float, luck: Array, dense: Array
+) -> None:
     """Move a copy of a point to somewhere between it and two neighbours, so that the outline never grows.
 
     On a flat face the neighbours are dropped onto its plane first: those round a corner then mark its very edge.
@@ -111,7 +117,9 @@ def _fill(i: int, points: Array, normals: Array, flat: Array, near: Array, spaci
 
 
 @Kernel
-def _vote_planes(i: int, points: Array, near: Array, spacing: float, normals: Array, outward: Array, flat: Array) -> None:
+def _vote_planes(
+    i: int, points: Array, near: Array, spacing: float, normals: Array, outward: Array, flat: Array
+) -> None:
     """A plane fitted to all neighbours rounds off edges and thin members: take the one that most lie exactly on."""
     x, y, z = points[i, 0], points[i, 1], points[i, 2]
     best = 3.5  # the two that span a plane, and then some: in a noisy cloud the fitted normal stays

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from part_completion.assembly.kit import Kit
@@ -9,8 +11,6 @@ from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.loop import Guess, Loop
 from part_completion.assembly.picture.subjects import subjects
-from part_completion.assembly.picture.views import ViewFitter
-from part_completion.assembly.picture.difference import Known
 from part_completion.assembly.recognition import Placement, Recognition
 from part_completion.geometry.clouds import Surface
 from part_completion.geometry.kernel import Device
@@ -20,21 +20,33 @@ from part_completion.scene.map import Scene
 from part_completion.settings import Settings
 
 
-def solve(kit: Kit, scene: Scene, layout: Layout, device: Device) -> tuple[Surface, Loop, list[Guess]] | None:
+@dataclass(frozen=True, eq=False)
+class Solution:
+    surface: Surface
+    loop: Loop
+    guesses: list[Guess]
+    chances: list[float]
+
+    @property
+    def sure(self) -> list[bool]:
+        return [chance > 0.9 for chance in self.chances]
+
+
+def solve(kit: Kit, scene: Scene, layout: Layout, method: str, device: Device) -> Solution | None:
     assert kit.reference is not None
     longest = max(np.ptp(part.mesh.vertices, axis=0).max() for part in kit.parts)
     for surface, scan in subjects(scene, layout, longest):
         loop = Loop(kit.reference, Candidates.of(kit.parts, scan.size, device), Built.of(scan), kit.missing)
-        views = loop.fitter().search((0, 1) if scan.filmed else (0,), 5)
-        return surface, loop, loop.run(views)
+        guesses = loop.run(loop.fitter().search((0, 1) if scan.filmed else (0,), 5))
+        return Solution(surface, loop, guesses, [float(part.pictured > 1) for part in guesses[0].parts])
     return None
 
 
 def complete_from_picture(kit: Kit, scene: Scene, layout: Layout, settings: Settings, device: Device) -> Recognition:
-    solved = solve(kit, scene, layout, device)
+    solved = solve(kit, scene, layout, "search", device)
     if solved is None:
         return Recognition(None, doubt="nothing in view is of the product's size")
-    surface, loop, guesses = solved
+    surface, loop, guesses = solved.surface, solved.loop, solved.guesses
     scan, missing = loop.built.scan, []
     for part, rivals in zip(guesses[0].parts, guesses[0].rivals, strict=True):
         candidate = loop.candidates.each[part.candidate]

@@ -56,12 +56,18 @@ def _finely(scene: Scene, layout: Layout, group: set[Cluster]) -> Surface:
         lowest = heights[heights < 0.002 + 0.01 * size]
         low, level = np.quantile(lowest, [0.03, 0.4]) if len(lowest) > _MIN_POINTS else (-0.002, 0.0)
         surface = surface[heights > level + 0.001 + 2.5 * (level - low)]
-    others = [cluster.surface.points for cluster in layout.clusters if cluster not in group and _apart(bounds, _bounds([cluster])) < 0.06 * size]
+    others = [
+        cluster.surface.points
+        for cluster in layout.clusters
+        if cluster not in group and _apart(bounds, _bounds([cluster])) < 0.06 * size
+    ]
     if others:
         own = np.vstack([cluster.surface.points for cluster in group])
         surface = surface[cKDTree(np.vstack([own, *others])).query(surface.points)[1] < len(own)]
     if not scene.sightings.keyframes:
         return surface
     # Specks of floor and flying pixels would stretch its bounds.
-    _, cells, counts = np.unique(cell_keys(surface.points, 5 * size / _FINENESS), return_inverse=True, return_counts=True)
+    _, cells, counts = np.unique(
+        cell_keys(surface.points, 5 * size / _FINENESS), return_inverse=True, return_counts=True
+    )
     return surface[counts[cells] > 2]

@@ -26,7 +26,7 @@ YAW, PITCH, ROLL, SCALE, PERSPECTIVE, U, V = range(7)
 ATTITUDES = Rotation.from_rotvec(
     np.pi / 2 * np.array([[0, 0, 0], [2, 0, 0], [1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]])
 ).as_matrix()
-_PIXEL = np.array([0.015, 0.015, 0.006, 0.012, 0.04, 1, 1])  # steps that each move the outline by about a pixel
+PIXEL_STEPS = np.array([0.015, 0.015, 0.006, 0.012, 0.04, 1, 1])  # steps that each move the outline by about a pixel
 _LOWEST = np.array([-np.inf, -0.1, -np.inf, -np.inf, 0.03, -np.inf, -np.inf])  # of what is usual
 _HIGHEST = np.array([np.inf, 1.4, np.inf, np.inf, 0.9, np.inf, np.inf])
 _OUTLINE_WORTH = 3.0  # pixels of area, for each pixel of outline that lies on the picture's
@@ -123,14 +123,16 @@ class ViewFitter:
             scaled = cameras[..., :3] @ points[:, None] + cameras[..., 3:]
             return scaled[:, :, :2] / np.maximum(scaled[:, :, 2:], 0.1)
 
-        probes = pixels(numbers[:, None] + np.vstack([np.zeros(7), np.diag(_PIXEL)]))
+        probes = pixels(numbers[:, None] + np.vstack([np.zeros(7), np.diag(PIXEL_STEPS)]))
         slopes = probes[:, 1:] - probes[:, :1]
         # The outline runs through the middle of a drawn pixel, wherever in it the point lies.
         offsets = np.stack([picks % side, picks // side], axis=1) * SIDE / side - probes[:, 0]
         moved = np.zeros_like(numbers)
         for width in reach * np.array([2, 1.6, 1.3, 1, 1, 1]):
             u, v = (pixels(numbers[:, None])[:, 0] + offsets).astype(np.float32).swapaxes(0, 1)
-            gap, du, dv = np.moveaxis(cv2.remap(self.reference.slopes, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), -1, 0)
+            gap, du, dv = np.moveaxis(
+                cv2.remap(self.reference.slopes, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), -1, 0
+            )
             gap = gap + 0.2 * SIDE / side
             weights = np.where(gap > 0, 1.5 / (1 + gap / width), 1 / (1 + (gap / width) ** 2) ** 2) / count
             jacobian = slopes[:, :, 0] * du[:, None] + slopes[:, :, 1] * dv[:, None]
@@ -138,10 +140,16 @@ class ViewFitter:
             usual = numbers.clip(_LOWEST, _HIGHEST)
             usual[:, ROLL] = 0
             firmness = 0.002 + np.where(numbers != usual, 0.03, 0)
-            pull = (weighted @ gap[..., None])[..., 0] + 0.0005 * moved + (firmness - 0.002) * (numbers - usual) / _PIXEL
-            step = -np.linalg.solve(weighted @ jacobian.swapaxes(1, 2) + firmness[..., None] * np.eye(7), pull[..., None])[..., 0]
+            pull = (
+                (weighted @ gap[..., None])[..., 0]
+                + 0.0005 * moved
+                + (firmness - 0.002) * (numbers - usual) / PIXEL_STEPS
+            )
+            step = -np.linalg.solve(
+                weighted @ jacobian.swapaxes(1, 2) + firmness[..., None] * np.eye(7), pull[..., None]
+            )[..., 0]
             step *= np.minimum(1.3, 4 * reach / (np.abs(step).max(axis=1, keepdims=True) + 1e-9))
-            numbers, moved = numbers + step * _PIXEL, moved + step
+            numbers, moved = numbers + step * PIXEL_STEPS, moved + step
         return numbers
 
     def _drawn(self, which: Array, numbers: Array, side: int) -> tuple[Array, Array, Array]:

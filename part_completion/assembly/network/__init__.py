@@ -1,0 +1,1 @@
+"""The assembly paper's network: it proposes views, parts and poses."""

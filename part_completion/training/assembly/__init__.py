@@ -1,0 +1,1 @@
+"""Training the assembly network, and calibrating `sure`."""

@@ -1,0 +1,67 @@
+"""Products to learn from: generated furniture, PartNet, or the user's CAD kits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from part_completion.assembly.kit import Kit
+from part_completion.geometry.mesh import Mesh
+from part_completion.results import InputError
+from part_completion.synthetic.furniture import generate
+from part_completion.synthetic.product import Product
+from part_completion.training.datasets import folder_source
+
+Pieces = list[Mesh]  # a finished product's parts in their places, z up
+Source = Callable[[np.random.Generator], Pieces]
+CATEGORIES = {"chair": 8.0, "table": 5.0, "cabinet": 3.5, "bookshelf": 2.5, "bed": 0.7, "bin": 0.3}
+_MIN_PIECES = 3
+
+
+def generated(categories: Sequence[str] = tuple(CATEGORIES)) -> Source:
+    if unknown := set(categories) - set(CATEGORIES):
+        raise InputError(f"there is no category {min(unknown)}: choose from {', '.join(CATEGORIES)}")
+    shares = np.array([CATEGORIES[name] for name in categories])
+    return _of_products(lambda rng: generate(str(rng.choice(categories, p=shares / shares.sum())), rng))
+
+
+def users_own(root: Path) -> Source:
+    """CAD kits, each a folder or a file directly in `root`, or else what `train semantic` reads."""
+    kits = [path for path in sorted(root.iterdir()) if any(path.glob("assembly*")) or _is_cad(path)]
+    if not kits:
+        return _of_products(folder_source(root))
+    for path in kits:
+        _kit_pieces(path)  # refuse a bad one now, not hours in
+    return lambda rng: _kit_pieces(kits[rng.integers(len(kits))])
+
+
+def _is_cad(path: Path) -> bool:
+    return path.suffix.lower() in (".step", ".stp", ".glb", ".gltf", ".3mf")
+
+
+@lru_cache(64)
+def _kit_pieces(path: Path) -> Pieces:
+    parts = Kit.load(path).parts
+    pieces = [part.mesh.moved(part.T_assembly_part) for part in parts if part.T_assembly_part is not None]
+    if len(pieces) < _MIN_PIECES:
+        raise InputError(f"{path} is not a CAD assembly of {_MIN_PIECES} parts or more")
+    return pieces
+
+
+def _of_products(draw: Callable[[np.random.Generator], Product]) -> Source:
+    def pieces(rng: np.random.Generator) -> Pieces:
+        while len(found := _as_delivered(draw(rng), rng)) < _MIN_PIECES:
+            pass
+        return found
+
+    return pieces
+
+
+def _as_delivered(product: Product, rng: np.random.Generator) -> Pieces:
+    """Some of a product comes ready joined: a whole back, or a base."""
+    joined = [label for label in sorted({part.label for part in product.parts}) if rng.random() < 0.15]
+    wholes = [Mesh.joined([part.mesh for part in product.parts if part.label == label]) for label in joined]
+    return wholes + [part.mesh for part in product.parts if part.label not in joined]
