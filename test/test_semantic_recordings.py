@@ -27,3 +27,9 @@ def assert_is_a_chair(found):
     assert found.category == "chair"
     base, seat, back = (np.median(heights(found, labels)) for labels in (BASES, {"seat"}, {"back"}))
     assert base < seat < back and 0.25 < seat < 0.6
+
+
+@pytest.mark.parametrize("name", ["office_chair", "office_chair.pcd", "rocking_chair"])
+def test_the_chair_is_found_with_its_seat_back_and_base(shared, name):
+    chairs = [each for each in objects_in(shared / "data" / "recordings" / name) if each.category == "chair"]
+    assert_is_a_chair(max(chairs, key=lambda each: each.score))

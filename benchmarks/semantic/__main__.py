@@ -1,4 +1,4 @@
-"""The paper's evaluation: `python -m benchmarks.semantic --out DIR` trains three networks, and prints the tables."""
+"""The paper's evaluation: `python -m benchmarks.semantic DIR` trains three networks, and prints the tables."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from benchmarks.semantic.scoring import BOXES, FIGURES, Answer, Case, Marks, cas
 from part_completion.geometry.voxels import SIDE
 from part_completion.semantic.network import PartNetwork
 from part_completion.semantic.observation import observe
-from part_completion.semantic.reading import Reading, name_scores
+from part_completion.semantic.reading import Reading, name_scores, read
 from part_completion.semantic.shape import complete_shape
 from part_completion.semantic.taxonomy import CATEGORIES, OTHER, PART_TYPES
 from part_completion.semantic.weights import SHIPPED, load_network
@@ -32,9 +32,11 @@ _THRESHOLDS = (0.1, 0.2, 0.35, 0.5)  # each baseline is shown at the one that su
 Method = PartNetwork | PaperNetwork | UNet
 
 
-def main(out: Path = typer.Option(), core_minutes: float = 3.0, samples: int = 8000, each: int = 10, seed: int = 1) -> None:  # noqa: B008
+def main(
+    out: Path, core_minutes: float = 3.0, samples: int = 8000, each: int = 10, seed: int = 1, bfloat16: bool = False
+) -> None:
     with join_team("cpu") as team:
-        methods = _trained(out, samples, Schedule(10**9, core_minutes), team)
+        methods = _trained(out, samples, Schedule(10**9, core_minutes, bfloat16=bfloat16), team)
     marks: dict[tuple[str, str], dict[float, list[Marks]]] = defaultdict(lambda: defaultdict(list))
     for case in cases(each, seed):
         for name, method in methods.items():
@@ -74,14 +76,17 @@ def _answers(method: Method, case: Case, boxes: str) -> Iterator[tuple[float, An
         yield from ((each, Answer(OTHER, 0, np.zeros((len(PART_TYPES), SIDE**3), bool))) for each in thresholds)
         return
     cluster, grid = case.inputs[boxes]
-    seen = observe(cluster.surface.points, grid, case.sightings, cluster.base)
     if isinstance(method, PartNetwork):
-        reading = Reading.of(method, grid, seen)
+        if boxes == "given":
+            reading = Reading.of(method, cluster, case.sightings, grid)
+        else:
+            reading = read(method, cluster, case.sightings, grid.T_world_grid[:3, :3])
         scores = name_scores(reading.categories)
         category = CATEGORIES[scores.argmax()]
         shape = complete_shape(cluster, reading, category, int(reading.fronts.argmax()), case.sightings)
         yield 0.0, Answer(category, scores.max(), masks_of_points(case, shape.points, shape.types))
     else:
+        seen = observe(cluster.surface.points, grid, case.sightings, cluster.base)
         category, score, masks = method.predict(torch.from_numpy(seen))
         chances = resampled(case, grid, masks.numpy())
         yield from ((each, Answer(category, score, chances > each)) for each in thresholds)

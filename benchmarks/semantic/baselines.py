@@ -76,13 +76,16 @@ class PaperNetwork(nn.Module):
         }
 
     @torch.inference_mode()
-    def predict(self, seen: Tensor) -> tuple[str, float, Tensor]:
-        """For one grid: its category, that one's score, and the (PART_TYPES, 32, 32, 32) probabilities."""
+    def predict(self, seen: Tensor, parts: int | None = None) -> tuple[str, float, Tensor]:
+        """For one grid: its category, that one's score, and the (PART_TYPES, 32, 32, 32) probabilities.
+
+        The parts are those that the tree finds, or else the likeliest so many.
+        """
         scan = _occupancy(seen[None])
         root = self.encoder(scan)
         category, yaw = self.heads(root).split([len(CATEGORIES), YAW_BINS], 1)
         tree, masks = self.tree(root), torch.zeros(len(PART_TYPES), *SHAPE)
-        slots = tree.exists[0] >= tree.exists.max().clamp(max=0)
+        slots = tree.exists[0].topk(parts or max(int((tree.exists > 0).sum()), 1)).indices
         types = tree.types[:, slots].argmax(-1)
         coarse = coarse_masks(self.priors, types, tree.blend[:, slots], yaw.argmax(1) // 2)[0]
         masks[types[0]] = self.refine(torch.stack([coarse, scan[0].expand_as(coarse)], 1)).sigmoid()

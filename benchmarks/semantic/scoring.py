@@ -13,12 +13,12 @@ from part_completion.geometry.poses import about_z, orbit
 from part_completion.geometry.voxels import Grid
 from part_completion.results import Array
 from part_completion.scene.detection import Cluster, detect
-from part_completion.scene.map import SceneMap
+from part_completion.scene.map import Scene, SceneMap
 from part_completion.scene.sightings import Sightings
 from part_completion.semantic.axes import square_axes
 from part_completion.semantic.taxonomy import PART_TYPES, part_types
 from part_completion.settings import Settings
-from part_completion.synthetic.furniture import HELD_OUT, generate
+from part_completion.synthetic.furniture import HELD_OUT, Product, generate
 from part_completion.synthetic.sensor import film
 from part_completion.training.samples import EMPTY, voxelize_product
 
@@ -41,25 +41,31 @@ class Answer:
     masks: Array  # (PART_TYPES, 32³) bool, on the truth's grid
 
 
+def filmed(product: Product, rng: np.random.Generator) -> Scene:
+    """A product on a floor, fused from three noisy VGA frames over 50°."""
+    settings, corners = Settings(), product.mesh.vertices
+    scene_map = SceneMap(settings.voxel_size, settings.max_range, "cpu")
+    start, pitch, distance = rng.uniform(0, 2 * np.pi), rng.uniform(0.25, 0.6), 1 + np.linalg.norm(np.ptp(corners, 0))
+    for i, yaw in enumerate(start + np.radians([0, 25, 50])):
+        pose = orbit((0, 0, corners[:, 2].max() / 2), distance, yaw, pitch)
+        scene_map.add(film([product.mesh], pose, rng, stamp=i * 10**9))
+    return scene_map.snapshot()
+
+
 def cases(each: int, seed: int) -> Iterator[Case]:
-    """Products on a floor, filmed in three noisy VGA frames over 50°, then fused and detected as in use."""
-    rng, settings, up = np.random.default_rng(seed), Settings(), np.array([0.0, 0, 1])
+    rng, up = np.random.default_rng(seed), np.array([0.0, 0, 1])
     for category, family in HELD_OUT.items():
         for _ in range(each):
-            product, scene_map = generate(category, rng, family), SceneMap(settings.voxel_size, settings.max_range, "cpu")
-            corners, start, pitch = product.mesh.vertices, rng.uniform(0, 2 * np.pi), rng.uniform(0.25, 0.6)
-            distance = 1 + np.linalg.norm(np.ptp(corners, axis=0))
-            for i, yaw in enumerate(start + np.radians([0, 25, 50])):
-                pose = orbit((0, 0, corners[:, 2].max() / 2), distance, yaw, pitch)
-                scene_map.add(film([product.mesh], pose, rng, stamp=i * 10**9))
-            scene, truth_grid = scene_map.snapshot(), Grid.around(corners, np.eye(3), fill=0.95)
-            points = scene.surface.points
-            boxed = ((points > corners.min(axis=0) - (0.02, 0.02, -0.03)) & (points < corners.max(axis=0) + 0.02)).all(1)
+            product = generate(category, rng, family)
+            scene, corners = filmed(product, rng), product.mesh.vertices
+            points, low, high = scene.surface.points, corners.min(axis=0), corners.max(axis=0)
+            boxed = ((points > low - (0.02, 0.02, -0.03)) & (points < high + 0.02)).all(axis=1)
             given = Grid.around(corners, about_z(rng.integers(4) * np.pi / 2))
             inputs = {"given": (Cluster(scene.surface[boxed], up, 0.0), given)}
             for cluster in detect(scene).clusters[:1]:
                 seen = cluster.surface.points
                 inputs["detected"] = cluster, Grid.around(seen, square_axes(seen, cluster.up), cluster.base)
+            truth_grid = Grid.around(corners, np.eye(3), fill=0.95)
             yield Case(category, truth_grid, voxelize_product(product, truth_grid)[1].ravel(), scene.sightings, inputs)
 
 
@@ -89,7 +95,7 @@ class Marks:
 
 
 def mark(case: Case, answer: Answer) -> Marks:
-    """Each true type of part is compared with that type's mask. One that is lacking is taken to be the grid's centre."""
+    """Each true type of part is compared with that type's mask. An empty mask counts as the grid's centre."""
     ious, chamfers = [], []
     for kind in np.unique(case.truth[case.truth != EMPTY]):
         true, found = case.truth == kind, answer.masks[kind]
@@ -118,7 +124,9 @@ def _average_precision(marks: list[Marks], category: str) -> float:
 
 
 FIGURES: dict[str, Callable[[list[Marks], str], float]] = {
-    "Part IoU": lambda marks, name: 100 * np.mean([x for each in marks if each.category == name for x in each.part_ious]),
+    "Part IoU": lambda marks, name: (
+        100 * np.mean([x for each in marks if each.category == name for x in each.part_ious])
+    ),
     "Chamfer": lambda marks, name: 100 * np.mean([x for each in marks if each.category == name for x in each.chamfers]),
     "mAP@25": lambda marks, name: 100 * _average_precision(marks, name),
 }

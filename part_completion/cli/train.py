@@ -15,6 +15,7 @@ from part_completion.results import InputError
 
 class Network(str, Enum):
     semantic = "semantic"
+    assembly = "assembly"
 
 
 class Device(str, Enum):
@@ -29,16 +30,17 @@ def train(
         Path, Option(help="The folder for samples, the checkpoint and the weights. Give it again to resume.")
     ],
     data: Annotated[
-        Path | None, Option(help="PartNet, or a folder of your own objects. Unset, generated ones.")
+        Path | None, Option(help="PartNet, or a folder of your own objects or kits. Unset, generated ones.")
     ] = None,
     steps: Annotated[int, Option(min=1)] = 9000,
     core_minutes: Annotated[float, Option(min=0.001, help="End sooner, after this much processor time.")] = inf,
-    samples: Annotated[int, Option(min=1, help="How many to prepare; a semantic one takes 96 kB of disk.")] = 28000,
+    samples: Annotated[int, Option(min=1, help="How many to prepare; each takes about 100 kB of disk.")] = 28000,
     batch: Annotated[int, Option(min=1, help="Samples a step, in each process.")] = 12,
     rate: Annotated[float, Option(min=0, help="The peak learning rate.")] = 3e-3,
     start: Annotated[Path | None, Option(help="Weights to start from, or `shipped`. Unset, random ones.")] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     device: Device = Device.auto,
+    bfloat16: Annotated[bool, Option(help="Mixed precision: faster on processors and GPUs that have it.")] = False,
 ) -> None:
     """Train either network. Under torchrun, start `-m part_completion.cli.main train ...`."""
     out, data, start = out.expanduser(), data and data.expanduser(), start and start.expanduser()
@@ -47,11 +49,13 @@ def train(
     keep_apart([out], [data, start])
 
     from part_completion.geometry.kernel import choose_device
+    from part_completion.training.assembly.train import train_assembly
     from part_completion.training.loop import Schedule, join_team
     from part_completion.training.semantic import train_semantic
 
-    schedule = Schedule(steps, core_minutes, rate, seed)
+    schedule = Schedule(steps, core_minutes, rate, seed, bfloat16)
     with join_team(choose_device(device.value)) as team:
-        weights = train_semantic(out, data, samples, batch, start, schedule, team)
+        trainer = train_semantic if network is Network.semantic else train_assembly
+        weights = trainer(out, data, samples, batch, start, schedule, team)
     if team.rank == 0:
         print(f"wrote {weights}")

@@ -49,6 +49,6 @@ def orbit(target: ArrayLike, distance: float, yaw: float, pitch: float) -> Array
 
 def box_around(points: Array, axes: Array) -> Box:
     """The tightest box whose edges run along the columns of `axes`."""
-    local = points @ axes
-    low, high = local.min(axis=0), local.max(axis=0)
+    local = axes.T @ points.T
+    low, high = local.min(axis=1), local.max(axis=1)
     return Box(rigid(axes, axes @ (low + high) / 2), high - low)

@@ -32,8 +32,8 @@ class Grid:
     @classmethod
     def around(cls, points: Array, axes: Array, base: float | None = None, fill: float = _FILL) -> Grid:
         """Centred on the box of `points`, taken down to the support at height `base`; its longest side is `fill`."""
-        local = points @ axes
-        low, high = local.min(axis=0), local.max(axis=0)
+        local = axes.T @ points.T
+        low, high = local.min(axis=1), local.max(axis=1)
         if base is not None:
             low[2] = min(low[2], base)
         return cls(rigid(axes, axes @ (low + high) / 2), max(float((high - low).max()), 1e-3) / fill / SIDE)

@@ -17,6 +17,7 @@ from part_completion.semantic.taxonomy import CATEGORIES, PART_TYPES
 from part_completion.semantic.tree import CODE, PRIORS, YAW_BINS, Tree, TreeDecoder, turn_each
 
 HALF = voxels.SIDE // 2  # the side of the grid of blocks, each of eight voxels
+_UNITED = 96  # the likeliest priors, whose sum the refiner starts from
 _FINE, _MIDDLE, _COARSE, _POINT = 24, 48, 96, 48  # channels at sides of 16, 8 and 4, and for one voxel
 
 
@@ -86,10 +87,8 @@ class PartNetwork(nn.Module):
         tree = self.tree(root)
 
         shares = tree.types.softmax(-1) * tree.exists.sigmoid()[..., None]
-        union = torch.einsum("bst,bsp->btp", shares, tree.blend).detach().flatten(1) @ self.priors.flatten(2).flatten(
-            0, 1
-        )
-        union = turn_each(union.view(-1, 1, HALF, HALF, HALF), yaw_bins.argmax(1) // 2)
+        likeliest = torch.einsum("bst,bsp->btp", shares, tree.blend).detach().flatten(1).topk(_UNITED)
+        union = turn_each(_mixed(self.priors, likeliest.indices, likeliest.values)[:, None], yaw_bins.argmax(1) // 2)
         coarse = tokens.unflatten(1, (4, 4, 4)).movedim(-1, 1)
         middle = self.refine_middle(middle + self.from_coarse(coarse) + self.from_priors(union))
         features = self.refine_fine(fine + self.from_middle(middle)).movedim(1, -1)
@@ -122,15 +121,21 @@ class PartNetwork(nn.Module):
 
 def coarse_masks(priors: Tensor, types: Tensor, blend: Tensor, quarters: Tensor) -> Tensor:
     """(B, P, x, y, z): the priors of (B, P) types, mixed by a (B, P, PRIORS) blend and turned as their objects are."""
-    mixed = blend[:, :, None] @ priors.flatten(2)[types]
-    return turn_each(mixed.view(*types.shape, *priors.shape[2:]), quarters)
+    return turn_each(_mixed(priors, PRIORS * types[..., None] + torch.arange(PRIORS).to(types), blend), quarters)
+
+
+def _mixed(priors: Tensor, chosen: Tensor, weights: Tensor) -> Tensor:
+    """(..., x, y, z) weighted sums of the priors that (..., K) flat indices choose."""
+    table, shares = priors.flatten(2).flatten(0, 1), weights.flatten(0, -2).float()
+    sums = nn.functional.embedding_bag(chosen.flatten(0, -2), table, mode="sum", per_sample_weights=shares)
+    return sums.view(*chosen.shape[:-1], *priors.shape[2:])
 
 
 class _Convolution(nn.Conv3d):
     """For one small grid, torch would choose a routine that takes four times as long as oneDNN's."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.is_cpu and torch.backends.mkldnn.is_available():
+        if input.is_cpu and not self.training and torch.backends.mkldnn.is_available():
             padding = [int(each) for each in self.padding]
             return torch.mkldnn_convolution(input, self.weight, self.bias, padding, self.stride, self.dilation, 1)
         return super().forward(input)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from part_completion.geometry import voxels
@@ -16,7 +15,7 @@ from part_completion.scene.sightings import FREE, Sightings
 from part_completion.semantic.axes import spread
 from part_completion.semantic.mirror import fit_mirror
 from part_completion.semantic.reading import Reading
-from part_completion.semantic.surface import Coverage, densified, surface_voxels
+from part_completion.semantic.surface import Coverage, densified, dilated, surface_voxels
 
 _SYMMETRIC = 0.85  # share of the reflected points that land near the likely surface
 _SEEN_THROUGH = 0.06  # share of them that may land in free space
@@ -33,9 +32,10 @@ class Shape:
 
 def complete_shape(cluster: Cluster, reading: Reading, category: str, front: int, sightings: Sightings) -> Shape:
     grid, chances, yaw = reading.grid, reading.surface, reading.yaw(front)
-    nearby = ndimage.maximum_filter(chances, 3).ravel()
+    nearby = dilated(chances).ravel()
     seen = grid.from_world(cluster.surface.points)
-    own = nearby[voxels.flat_cells(seen)] >= min(_STRAY, nearby[voxels.flat_cells(seen)].max())
+    belonging = nearby[voxels.flat_cells(seen)]
+    own = belonging >= min(_STRAY, belonging.max())
     seen, normals = seen[own], cluster.surface.normals[own] @ grid.T_world_grid[:3, :3]
     known, tree, coverage, turns = seen, cKDTree(seen, balanced_tree=False), Coverage(seen), []
 

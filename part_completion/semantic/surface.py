@@ -24,6 +24,16 @@ def surface_voxels(chances: Array) -> Array:
     return kept
 
 
+def dilated(grid: Array) -> Array:
+    """The greatest value within a voxel of each; scipy's maximum filter takes several times as long."""
+    for _ in range(3):
+        wider = grid.copy()
+        np.maximum(wider[1:], grid[:-1], out=wider[1:])
+        np.maximum(wider[:-1], grid[1:], out=wider[:-1])
+        grid = wider.transpose(1, 2, 0)
+    return grid
+
+
 def densified(coordinates: Array) -> Array:
     """(N, 3) points, one to a voxel, and those midway between neighbours: a spacing of half a voxel."""
     cells = coordinates.astype(np.intp) @ (_X, _Y, _Z)

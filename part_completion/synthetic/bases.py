@@ -68,7 +68,7 @@ def add_rails(
 
 def add_stretchers(shop: Workshop, legs: Legs) -> None:
     """Rails between the legs, in one of the usual patterns."""
-    z, thickness = legs.height * shop.between(0.1, 0.6), legs.size * shop.between(0.5, 0.8)
+    z, thickness = legs.height * shop.between(0.04, 0.6), legs.size * shop.between(0.5, 0.8)
     section = shop.section(thickness) * (1, shop.pick([1, 1, 1.5, 2]))
     pattern = shop.pick(["ring", "ring", "staggered", "sides", "ends", "h", "h", "u", "cross"])
     if pattern == "cross":
@@ -84,14 +84,14 @@ def add_stretchers(shop: Workshop, legs: Legs) -> None:
         shop.add("stretcher", rail(left * (1, -1, 1), left, section, thickness / 2))
 
 
-def add_radial_legs(shop: Workshop, radius: float, height: float, size: float) -> None:
+def add_radial_legs(shop: Workshop, radius: float, height: float, size: float, splay: float) -> None:
     """Three or four splayed legs under something round, perhaps tied by a ring or by rails."""
-    count, splay, section = shop.pick([3, 4, 4]), shop.maybe(0.8, 0.03, 0.2) * height, shop.section(size)
+    count, section = shop.pick([3, 4, 4]), shop.section(size)
     turns = [rigid(about_z(2 * np.pi * (i + 0.5) / count)) for i in range(count)]
-    leg = shapes.post([[radius + splay, 0, 0], [radius, 0, height]], section, [shop.between(0.6, 1), 1])
+    leg = shapes.post([[radius + splay, 0, 0], [radius, 0, height]], section, [shop.between(0.6, 1.15), 1])
     for turn in turns:
         shop.add("leg", leg.moved(turn))
-    share = shop.between(0.15, 0.55)
+    share = shop.between(0.05, 0.55)
     joint = np.array([radius + splay * (1 - share), 0, share * height])
     if shop.chance(0.2):
         ring = np.array([about_z(angle) @ joint for angle in np.linspace(0, 2 * np.pi, 17)])
@@ -120,7 +120,7 @@ def add_star(shop: Workshop, column: str, foot: str, radius: float, height: floa
 
 def add_pedestal(shop: Workshop, column: str, foot: str, radius: float, height: float) -> None:
     """A column on a plate or a trumpet foot."""
-    plate, stem = shop.between(0.012, 0.05), shop.between(0.05, 0.12 if shop.chance(0.7) else radius)
+    plate, stem = shop.between(0.012, 0.05), shop.between(0.04, 0.12 if shop.chance(0.7) else radius)
     section = outline((2 * radius, 2 * radius), shop.pick([ROUND, ROUND, SQUARE]), 16)
     rise = plate + shop.maybe(0.4, 0.03, 0.2) * height + 0.002
     shop.add(foot, shapes.post([[0, 0, 0], [0, 0, plate], [0, 0, rise]], section, [1, 1, stem / radius / 2]))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from part_completion.geometry.mesh import Mesh
 from part_completion.results import Array
 from part_completion.synthetic import shapes
 from part_completion.synthetic.product import Workshop
@@ -21,20 +24,23 @@ def _add_lid(shop: Workshop, rim: Array, z: float, dome: float) -> None:
 
 
 def _section(shop: Workshop, width: float) -> Array:
-    if shop.chance(0.5):
+    if shop.chance(0.6):
         return outline((width, width), ROUND)
-    return outline((width * shop.between(0.6, 1), width), shop.between(3.5, 12))
+    return outline((width * shop.between(0.6, 1), width), shop.between(3, 8))
 
 
 def waste_bin(shop: Workshop) -> None:
     """An open basket, a pedal bin or a dustbin."""
     width = shop.between(0.18, 0.52)
-    height, plinth = min(1.1, width * shop.between(1.15, 2.4)), shop.maybe(0.25, 0.02, 0.05)
+    height, plinth = min(1.1, width * shop.between(1.05, 2.2)), shop.maybe(0.25, 0.02, 0.05)
     section = _section(shop, width)
     if plinth:
         shop.add("base", shapes.slab(section * 1.04, 0, plinth))
-    rim = _add_body(shop, section, plinth, height, 1 + shop.maybe(0.7, 0.05, 0.35))
-    if shop.chance(0.5):
+    rim = _add_body(shop, section, plinth, height, 1 + shop.maybe(0.75, 0.05, 0.45))
+    if shop.chance(0.6):  # a rolled lip, or a bag folded over the rim
+        lip = shapes.post([[0, 0, height - shop.between(0.015, 0.07)], [0, 0, height]], rim * shop.between(1.03, 1.12))
+        shop.add("container", Mesh(lip.vertices, lip.faces[np.abs(lip.normals[:, 2]) < 0.5]))
+    if shop.chance(0.4):
         _add_lid(shop, rim, height, shop.maybe(0.7, 0.01, 0.3 * width))
 
 

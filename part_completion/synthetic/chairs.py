@@ -44,6 +44,8 @@ def dining_chair(shop: Workshop, width: float | None = None, low: bool = False) 
     depth, width = shop.between(0.36, 0.52), width or shop.between(0.36, 0.56)
     tall = width < 0.6 and shop.chance(0.15)
     height, size = shop.between(0.55, 0.8) if tall else shop.between(0.36, 0.48), shop.between(0.02, 0.06)
+    if shop.chance(0.08):  # a child's
+        height, size = shop.between(0.28, 0.42), shop.between(0.05, 0.09)
     if low:
         depth, height, size = shop.between(0.5, 0.75), shop.between(0.22, 0.38), shop.between(0.035, 0.07)
     splays = shop.maybe(0.3, 0, 0.05), shop.maybe(0.65, 0.01, 0.1), shop.maybe(0.25, 0, 0.05)
@@ -52,7 +54,7 @@ def dining_chair(shop: Workshop, width: float | None = None, low: bool = False) 
     back = Back(-legs.x, legs.y, height, rise, shop.maybe(0.85, 0.03, 0.28), shop.maybe(0.5, 0.01, 0.05))
     bases.add_legs(shop, legs, section, ends=(1,))
     rear = shapes.post([legs.at(-1, 0), legs.at(-1, height), back.at(1, 1)], section)
-    thickness = shop.between(0.012, 0.03) if shop.chance(0.7) else shop.between(0.04, 0.09)
+    thickness = shop.between(0.012, 0.03) if shop.chance(0.7) else shop.between(0.04, 0.11)
     shop.add_pair("leg", rear, above=(height + thickness, "back"))
     apron = shop.between(0.025, 0.08)
     bases.add_rails(shop, "seat", legs, height - apron / 2, outline((0.6 * size, apron)))
@@ -92,13 +94,13 @@ def _fill_back(shop: Workshop, back: Back, edge: float) -> None:
     style, thickness = shop.pick(["panel", "ladder", "slats", "slats", "splat", "cross"]), shop.between(0.012, 0.025)
     span, crest = (-edge, edge), 1 - min(0.45, shop.between(0.035, 0.12) / back.rise)
     if style == "panel":
-        shop.add("back", back.panel(span, (shop.maybe(0.7, 0.1, 0.65), 1), thickness * shop.pick([1, 1, 2.5])))
+        shop.add("back", back.panel(span, (shop.maybe(0.7, 0.1, 0.65), 1), thickness * shop.pick([1, 1, 2.5, 4])))
         return
     shop.add("back", back.panel(span, (crest, 1), thickness))
     if style == "ladder":
-        count = shop.count(1, 4)
+        count = shop.count(1, 4) if shop.chance(0.7) else shop.count(5, 8)
         for low in np.linspace(shop.between(0.15, 0.5), crest, count + 1)[:-1]:
-            shop.add("back", back.panel(span, (low, low + min(1 - crest, 0.3 / count)), thickness))
+            shop.add("back", back.panel(span, (low, low + min(1 - crest, max(0.3 / count, 0.08))), thickness))
         return
     low = shop.maybe(0.6, 0.15, 0.3)
     if low:
@@ -126,8 +128,8 @@ def _add_arms(shop: Workshop, back: Back, front: float, section: Array) -> None:
 
 def _add_shell(shop: Workshop, height: float, padded: bool) -> tuple[float, float]:
     """A seat and a back that rest on any base. Returns the seat's depth and width."""
-    depth, width = shop.between(0.38, 0.54), shop.between(0.38, 0.56)
-    thickness = shop.between(0.04, 0.11) if padded else shop.between(0.008, 0.025)
+    depth, width = shop.between(0.38, 0.56), shop.between(0.38, 0.6 if padded else 0.56)
+    thickness = shop.between(0.04, 0.14) if padded else shop.between(0.008, 0.025)
     if padded:
         shop.add(
             "seat", shapes.cushion((-depth / 2, -width / 2, height), (depth / 2, width / 2, height + thickness), 4)
@@ -149,7 +151,9 @@ def _add_shell(shop: Workshop, height: float, padded: bool) -> tuple[float, floa
             half = 0.08 if across else 0.16
             shop.add("back", back.panel((across - half, across + half), (0, gap + 0.02), 0.022))
     if shop.chance(0.3 if padded else 0.15):
-        _add_arms(shop, back, depth * shop.between(0.15, 0.4), shop.section(shop.between(0.02, 0.04)))
+        _add_arms(
+            shop, back, depth * shop.between(0.15, 0.4), shop.section(shop.between(0.02, 0.06 if padded else 0.04))
+        )
     elif padded and shop.chance(0.4):
         top, y = height + thickness + shop.between(0.14, 0.24), width / 2
         shop.add_pair("left_arm", shapes.post([[0, y - 0.01, height], [0, y + 0.04, top]], outline((0.05, 0.025))))
@@ -160,13 +164,64 @@ def _add_shell(shop: Workshop, height: float, padded: bool) -> tuple[float, floa
 def shell_chair(shop: Workshop) -> None:
     height = shop.between(0.6, 0.76) if shop.chance(0.12) else shop.between(0.38, 0.47)
     depth, width = _add_shell(shop, height, shop.chance(0.35))
-    size, inset, splay = shop.between(0.016, 0.045), shop.between(0.62, 0.85) / 2, shop.between(0.01, 0.11)
+    size, inset, splay = (
+        shop.between(0.014, 0.045 if shop.chance(0.9) else 0.1),
+        shop.between(0.62, 0.85) / 2,
+        shop.between(0.01, 0.11),
+    )
     legs = Legs(depth * inset, width * inset, height, size, splay * 0.8, splay * 1.2, splay * shop.between(0.3, 1))
     bases.add_legs(shop, legs, shop.section(size))
     if shop.chance(0.5):
         bases.add_rails(shop, "seat", legs, height - 0.015, outline((0.7 * size, 0.03)))
     if height > 0.5 or shop.chance(0.3):
         bases.add_stretchers(shop, legs)
+
+
+def windsor_chair(shop: Workshop) -> None:
+    """A rounded seat on splayed legs, and a back that wraps around it: spindles under a rail, or a tub."""
+    tall, radius = shop.chance(0.2), shop.between(0.18, 0.27)
+    height = shop.between(0.5, 0.76) if tall else shop.between(0.38, 0.46)
+    top = height + shop.between(0.02, 0.06)
+    shop.add("seat", shapes.slab(outline((2 * radius, 2.05 * radius), shop.between(2, 4.5)), height, top))
+    size, splay, inset = shop.between(0.018, 0.045), shop.between(0.02, 0.1), radius * shop.between(0.58, 0.75)
+    legs = Legs(inset, inset, height, size, splay, 1.3 * splay, splay)
+    bases.add_legs(shop, legs, outline((size, size), ROUND, 8))
+    if tall or shop.chance(0.65):
+        bases.add_stretchers(shop, legs)
+    wrap, flare, lean = shop.between(0.6, 1.8), shop.between(0, 0.25), shop.between(0, 0.08)
+    rise = shop.between(0.15, 0.33) if tall or wrap > 1.3 else shop.between(0.28, 0.55)
+
+    def at(angles: Array, up: float) -> Array:
+        reach = (radius - 0.015) * (1 + flare * up)
+        return np.column_stack(
+            [-reach * np.cos(angles) - lean * up, reach * np.sin(angles), 0 * angles + top + rise * up]
+        )
+
+    tub, arc = shop.chance(0.25), np.linspace(-wrap, wrap, 9)
+    low = 0 if tub else 1 - min(0.6, shop.between(0.03, 0.15) / rise)
+    band, outward = np.stack([at(arc, low), at(arc, 1)]), np.column_stack([-np.cos(arc), np.sin(arc), 0 * arc])
+    shop.add("back", shapes.sheet(band, outward[::-1] * shop.between(0.015, 0.08 if tub else 0.03)))
+    spindles = np.linspace(-0.9 * wrap, 0.9 * wrap, 0 if tub else shop.count(2, 9))
+    for foot, head in zip(at(spindles, 0), at(spindles, low), strict=True):
+        shop.add("back", shapes.cylinder(foot, head, 0.006 + 0.02 / len(spindles), 6))
+
+
+def bentwood_chair(shop: Workshop) -> None:
+    """A reclining seat slung between two bent frames, each an arm, a leg and a runner."""
+    x, y, height = shop.between(0.24, 0.34), shop.between(0.24, 0.32), shop.between(0.26, 0.38)
+    back = Back(-x, y - 0.015, height - 0.05, shop.between(0.5, 0.75), shop.between(0.25, 0.5))
+    thickness, arm = shop.between(0.02, 0.1), height + shop.between(0.14, 0.24)
+    edges = [[[along, side * back.y, z] for side in (-1, 1)] for along, z in ((-x, back.bottom), (x, height))]
+    shop.add("seat", shapes.sheet(np.array(edges), (0, 0, thickness)))
+    if thickness > 0.04:
+        shop.add("back", back.panel((-1, 1), (0, 1), thickness))
+    else:
+        shop.add_pair("back", back.panel((0.85, 1), (0, 1), thickness))
+        _fill_back(shop, back, 0.85)
+    rear = -x - shop.between(0.05, 0.15)
+    path = shapes.rounded([[rear, y, arm - 0.05], [x, y, arm], [x + 0.03, y, 0.012], [rear, y, 0.012]], 0.1)
+    shop.add_pair("leg", shapes.sweep(path, outline((shop.between(0.03, 0.06), 0.024))), above=(height, "left_arm"))
+    shop.add("stretcher", shapes.box((rear + 0.05, -y, 0), (rear + 0.1, y, 0.024)))
 
 
 def swivel_chair(shop: Workshop) -> None:
@@ -218,9 +273,11 @@ def folding_chair(shop: Workshop) -> None:
 
 def armchair(shop: Workshop) -> None:
     """Upholstered: a club chair, a wing chair or a sofa."""
-    x, y = shop.between(0.26, 0.4), shop.between(0.5, 0.9) if shop.chance(0.2) else shop.between(0.22, 0.33)
+    x, y = shop.between(0.26, 0.42), shop.between(0.5, 0.95) if shop.chance(0.3) else shop.between(0.22, 0.33)
     lift, height, arm = shop.between(0.03, 0.26), shop.between(0.38, 0.5), shop.between(0.06, 0.22)
-    thickness, rise = shop.between(0.08, 0.22), shop.between(0.28, 0.7)
+    thickness, rise = shop.between(0.08, 0.28), shop.between(0.28, 0.7 if y < 0.5 else 0.5)
+    if y < 0.5 and shop.chance(0.25):  # for dining
+        x, lift, arm, thickness = 0.8 * x, height - shop.between(0.07, 0.16), 0.02 + arm / 5, 0.02 + thickness / 4
     shop.add("seat", shapes.cushion((-x, -y, lift), (x, y, height), 12))
     outer = y + arm * shop.between(0, 0.8)
     hollow, lean = shop.maybe(0.5, 0.02, 0.08), shop.between(0.03, 0.25)
@@ -242,7 +299,7 @@ def stool(shop: Workshop) -> None:
     height, width = shop.pick([shop.between(0.38, 0.5), shop.between(0.55, 0.8)]), shop.between(0.27, 0.4)
     squareness, size = shop.pick([ROUND, ROUND, 5, SQUARE]), shop.between(0.02, 0.045)
     if shop.chance(0.15):
-        height, size = shop.between(0.25, 0.4), shop.between(0.04, 0.08)
+        height, size = shop.between(0.22, 0.4), shop.between(0.04, 0.09)
     across = width * (1 if squareness == ROUND else shop.between(1, 1.3))
     shop.add("seat", shapes.slab(outline((width, across), squareness), height, height + shop.between(0.018, 0.06)))
     if squareness != ROUND:
@@ -253,5 +310,26 @@ def stool(shop: Workshop) -> None:
         bases.add_stretchers(shop, legs)
     elif shop.chance(0.2):
         bases.add_pedestal(shop, "surface_base", "surface_base", 0.55 * width, height)
+    elif height > 0.5 and shop.chance(0.25):
+        hub = height - shop.between(0.08, 0.22)
+        shop.add("leg", shapes.cylinder((0, 0, 0.5 * hub), (0, 0, height), 0.018, 8))
+        bases.add_radial_legs(shop, 0.06, hub, size, splay=shop.between(0.14, 0.24))
     else:
-        bases.add_radial_legs(shop, width * shop.between(0.25, 0.42), height, size)
+        bases.add_radial_legs(shop, width * shop.between(0.25, 0.42), height, size, shop.maybe(0.9, 0.05, 0.2) * height)
+
+
+def step_stool(shop: Workshop) -> None:
+    """A seat with a tread before it, on four legs or between two boards."""
+    x, y, height = shop.between(0.09, 0.15), shop.between(0.17, 0.24), shop.between(0.3, 0.6)
+    size, front = shop.between(0.015, 0.04), shop.between(0.1, 0.22)
+    legs = Legs(x - size / 2, y - size / 2, height, size, front, shop.between(0, 0.06), shop.maybe(0.5, 0, 0.03))
+    shop.add("seat", shapes.slab(outline((2 * x, 2 * y)), height, height + 0.02))
+    tread = legs.at(1, height / 2)
+    shop.add("stretcher", shapes.box(tread * (1, -1, 1) + (0.04, 0, 0), tread + (-0.14, 0, 0.02)))
+    if shop.chance(0.3):
+        corners = [[legs.at(end, z) for end in (-1, 1)] for z in (0, height)]
+        shop.add_pair("leg", shapes.sheet(np.array(corners), (0, 0.018, 0)))
+    else:
+        section = shop.section(size)
+        bases.add_legs(shop, legs, section)
+        bases.add_rails(shop, "stretcher", legs, height / 2 - size / 2, section, ends=(-1,))

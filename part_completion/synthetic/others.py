@@ -81,7 +81,7 @@ def sticks(shop: Workshop) -> None:
 
 def fixtures(shop: Workshop) -> None:
     """Things off the floor: a picture, a curtain, a lamp, what lies on a table, a scrap of wall."""
-    height, scale = shop.between(0.3, 1.8), shop.between(0.15, 0.8)
+    height, scale = shop.between(0.1, 1.5), shop.between(0.12, 0.8)
     for _ in range(shop.count(1, 4)):
         half = scale * shop.rng.uniform(0.2, 1, 3)
         half[shop.pick([0, 0, 0, 1, 2])] *= shop.pick([0.03, 0.03, 0.4])

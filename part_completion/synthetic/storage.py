@@ -27,11 +27,13 @@ def _add_carcass(shop: Workshop, x: float, y: float, bottom: float, top: float, 
     shop.add("frame", box((-x, -inner, low - board), (x, inner, low)))
     if plinth:
         shop.add("base", box((x - 0.04, -inner, 0), (x - 0.022, inner, plinth)))
-    if shop.chance(0.55 if fronts == ["open"] else 0.95):
+    if shop.chance(0.62 if fronts == ["open"] else 0.95):
         rear = 0.007 - x
         shop.add("frame", box((-x, -inner, low), (rear, inner, high)))
     bays = int(np.clip(round(2 * y / shop.between(0.33, 0.9)), 1, 4))
     rows = int(np.clip(round((high - low) / shop.between(0.24, 0.45)), 1, 6))
+    if fronts == ["open"] and shop.chance(0.15):  # a bare case, before it is fitted out
+        bays, rows = 1, shop.count(1, 2)
     walls, thin = np.linspace(-inner, inner, bays + 1), min(board, 0.018)
     for wall in walls[1:-1]:
         shop.add("frame", box((rear, wall - thin / 2, low), (x, wall + thin / 2, high)))
@@ -76,8 +78,8 @@ def _add_feet(shop: Workshop, x: float, y: float, probability: float) -> float:
 
 def cabinet(shop: Workshop) -> None:
     """A cupboard, a chest of drawers, a sideboard or a wardrobe."""
-    width, height = shop.pick([((0.3, 0.9), (0.45, 1.3)), ((0.8, 1.8), (0.35, 0.95)), ((0.35, 1.3), (1.2, 2.1))])
-    x, y = shop.between(0.11, 0.32), shop.between(*width) / 2
+    width, height = shop.pick([((0.22, 0.9), (0.45, 1.3)), ((0.8, 1.8), (0.35, 0.95)), ((0.35, 1.3), (1.2, 2.1))])
+    x, y = shop.between(0.09, 0.32), shop.between(*width) / 2
     lift = _add_feet(shop, x, y, 0.35)
     fronts = shop.pick([["door"], ["door"], ["drawers"], ["door", "drawers"], ["door", "door", "drawers", "open"]])
     _add_carcass(shop, x, y, lift, lift + shop.between(*height), fronts)
@@ -101,24 +103,27 @@ def hutch(shop: Workshop) -> None:
 
 
 def bookcase(shop: Workshop) -> None:
-    width, height = shop.pick([((0.2, 1.0), (0.6, 1.3)), ((0.3, 1.5), (0.9, 2.1)), ((0.7, 1.7), (0.25, 0.85))])
+    width, height = shop.pick([((0.18, 1.0), (0.6, 1.3)), ((0.3, 1.5), (0.9, 2.1)), ((0.7, 1.7), (0.2, 0.8))])
     low = height[1] < 1  # a television's bench
-    x, y = shop.between(0.1, 0.3 if low else 0.25), shop.between(*width) / 2
+    x, y = shop.between(0.08, 0.3 if low or shop.chance(0.3) else 0.22), shop.between(*width) / 2
     lift = _add_feet(shop, x, y, 0.45 if low else 0.1)
     _add_carcass(shop, x, y, lift, lift + shop.between(*height), ["open"])
 
 
 def rack(shop: Workshop, slope: float = 0.0) -> None:
     """Shelves between four posts. With a `slope`, the front posts lean and the shelves narrow."""
-    x, y, height = shop.between(0.1, 0.26), shop.between(0.11, 0.6), shop.between(0.65, 1.9)
-    size = shop.between(0.018, 0.045)
+    x, y, height = shop.between(0.07, 0.26), shop.between(0.08, shop.pick([0.3, 0.6])), shop.between(0.55, 1.9)
+    size, slatted = shop.between(0.015, 0.045), not slope and shop.chance(0.25)
     legs, section = Legs(x, y, height, size, front_splay=slope), shop.section(size)
-    for end in 1, -1:
+    for end in (1, -1) if slope or shop.chance(0.85) else (-1,):
         shop.add_pair("frame", shapes.post([legs.at(end, 0), legs.at(end, height)], section))
     count = int(np.clip(round(height / shop.between(0.24, 0.42)) + 1, 3, 6))
     rim, board = shop.maybe(0.5, 0.02, 0.08), shop.between(0.012, 0.03)
     for z in np.linspace(shop.between(0.04, 0.2), height - board - shop.maybe(0.6, 0.03, 0.2), count):
-        shop.add("shelf", box((-x, size / 2 - y, z), legs.at(1, z) + (0, -size / 2, board)))
+        if slatted:
+            bases.add_boards(shop, "shelf", (2 * x, 2 * y - size), z, z + board)
+        else:
+            shop.add("shelf", box((-x, size / 2 - y, z), legs.at(1, z) + (0, -size / 2, board)))
         if rim:
             bases.add_rails(
                 shop, "frame", legs, z + board / 2, outline((0.015, rim)), ends=(1, -1) if rim > 0.05 else ()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from part_completion.synthetic import bases, shapes
@@ -9,6 +11,7 @@ from part_completion.synthetic.bases import Legs
 from part_completion.synthetic.product import Workshop
 from part_completion.synthetic.shapes import ROUND, SQUARE, outline
 
+Ranges = tuple[tuple[float, float], ...]
 # The ranges of depth, width and height of dining, coffee, side and console tables.
 _SIZES = (
     ((0.65, 1.1), (1.0, 2.4), (0.68, 0.78)),
@@ -17,11 +20,12 @@ _SIZES = (
     ((0.35, 0.65), (0.42, 0.75), (0.38, 0.75)),
     ((0.28, 0.5), (0.7, 1.4), (0.55, 0.9)),
 )
+_DESKS = (((0.5, 0.8), (0.8, 1.8), (0.68, 0.76)), ((0.3, 0.5), (0.7, 1.3), (0.68, 0.85)))
 
 
-def _add_top(shop: Workshop, plain: bool = False) -> tuple[float, float, float]:
+def _add_top(shop: Workshop, plain: bool = False, sizes: Sequence[Ranges] = _SIZES) -> tuple[float, float, float]:
     """Returns half the depth and half the width of what can be supported, and the height of the underside."""
-    depth, width, height = (shop.between(*span) for span in shop.pick(_SIZES))
+    depth, width, height = (shop.between(*span) for span in shop.pick(sizes))
     depth = width if width < 1 and shop.chance(0.25) else min(depth, width)
     thickness = shop.between(0.015, 0.035) if shop.chance(0.7) else shop.between(0.04, 0.08)
     squareness = SQUARE if plain or shop.chance(0.78) else shop.pick([ROUND, 4, 10])
@@ -29,13 +33,15 @@ def _add_top(shop: Workshop, plain: bool = False) -> tuple[float, float, float]:
         bases.add_boards(shop, "top", (depth, width), height, height + thickness)
     else:
         shop.add("top", shapes.slab(outline((depth, width), squareness), height, height + thickness))
+    if squareness == SQUARE and not plain and shop.chance(0.06):
+        shop.add("top_frame", shapes.vessel(outline((depth, width)), height, height + thickness + 0.04, 1, 0.015))
     corner = 0.5 ** (1 / squareness) / 2
     return depth * corner, width * corner, height
 
 
 def leg_table(shop: Workshop) -> None:
     x, y, height = _add_top(shop)
-    size = shop.between(0.02, 0.05) if shop.chance(0.6) else shop.between(0.05, 0.085)
+    size = shop.between(0.015, 0.05) if shop.chance(0.6) else shop.between(0.05, 0.085)
     overhang, splay = shop.maybe(0.55, 0.02, 0.2), shop.maybe(0.2, 0.02, 0.1)
     legs = Legs(x * (1 - overhang) - size / 2, y * (1 - overhang) - size / 2, height, size, splay, splay, splay)
     bases.add_legs(shop, legs, shop.section(size))
@@ -48,10 +54,13 @@ def leg_table(shop: Workshop) -> None:
         )
     if apron:
         bases.add_rails(shop, "top_frame", legs, height - apron / 2, outline((0.02, apron)))
-    if shop.chance(0.38):
+    if height > 0.5 and y < 0.35 and shop.chance(0.15):  # a bedside table
+        low = height * shop.between(0.2, 0.65)
+        shop.add("drawer", shapes.box((-legs.x, -legs.y, low), (legs.x, legs.y, height)))
+    elif shop.chance(0.38):
         for share in shop.pick([[shop.between(0.08, 0.6)]] * 3 + [[shop.between(0.1, 0.25), shop.between(0.45, 0.6)]]):
             corner = legs.at(1, share * height)
-            if shop.chance(0.2):
+            if shop.chance(0.3):
                 bases.add_boards(shop, "shelf", (2 * corner[0], 2 * corner[1]), corner[2], corner[2] + 0.018)
             else:
                 shop.add("shelf", shapes.box(corner * (-1, -1, 1), corner + (0, 0, 0.018)))
@@ -63,14 +72,18 @@ def leg_table(shop: Workshop) -> None:
 
 def round_table(shop: Workshop) -> None:
     radius, height = shop.between(0.2, 0.6), shop.between(0.4, 0.78)
-    on_legs = shop.chance(0.4)
+    on_legs = shop.chance(0.5)
     top = outline((2 * radius, 2 * radius), ROUND if on_legs or shop.chance(0.6) else shop.pick([5, SQUARE]))
     if shop.chance(0.15):
         shop.add("top", shapes.vessel(top, height, height + 0.04, 1.02, 0.008))
     else:
         shop.add("top", shapes.slab(top, height, height + shop.between(0.015, 0.05)))
     if on_legs:
-        bases.add_radial_legs(shop, radius * shop.between(0.5, 0.92), height, shop.between(0.015, 0.055))
+        share, splay = shop.between(0.6, 0.98), shop.maybe(0.5, 0.03, 0.2) * height
+        bases.add_radial_legs(shop, radius * share, height, shop.between(0.012, 0.055), splay)
+        if not splay and shop.chance(0.45):
+            z = height * shop.between(0.15, 0.6)
+            shop.add("shelf", shapes.slab(top * share, z, z + 0.015))
     elif shop.chance(0.5):
         bases.add_pedestal(shop, "connector", "bottom_panel", radius * shop.between(0.45, 0.8), height)
     else:
@@ -80,7 +93,7 @@ def round_table(shop: Workshop) -> None:
 def trestle_table(shop: Workshop) -> None:
     """Two end frames: a post on a foot, an A, or a closed loop."""
     x, y, height = _add_top(shop)
-    size, style = shop.between(0.03, 0.07), shop.pick(["post", "post", "a", "loop"])
+    size, style = shop.between(0.02, 0.07), shop.pick(["post", "post", "a", "loop"])
     x, y = x * shop.between(0.75, 0.97), y * shop.between(0.7, 0.98) - size / 2
     shop.add_pair("top_frame", shapes.box((-x, y - size / 2, height - size), (x, y + size / 2, height)))
     if style != "a":
@@ -94,7 +107,10 @@ def trestle_table(shop: Workshop) -> None:
     section = outline((size * (shop.between(1, 4) if style == "post" else 1), size))
     for foot, head in posts[style]:
         shop.add_pair("leg", shapes.post([[foot, y, 0 if style == "a" else size], [head, y, height - size]], section))
-    if shop.chance(0.75):
+    if style == "post" and shop.chance(0.4):
+        low, high = height * shop.between(0.35, 0.65), height * shop.between(0.8, 0.97)
+        shop.add("board", shapes.box((offset - 0.01, size / 2 - y, low), (offset + 0.01, y - size / 2, high)))
+    elif shop.chance(0.75):
         along, z = (offset, height * shop.between(0.2, 0.8)) if style == "post" else (0, height - size / 2)
         shop.add(
             "stretcher", shapes.sweep([[along, size / 2 - y, z], [along, y - size / 2, z]], outline((0.025, size)))
@@ -113,19 +129,24 @@ def cross_table(shop: Workshop) -> None:
 
 def desk(shop: Workshop) -> None:
     """On panels, perhaps with a chest of drawers, a shelf or castors."""
-    x, y, height = _add_top(shop, plain=True)
+    x, y, height = _add_top(shop, True, _SIZES if shop.chance(0.3) else _DESKS)
     board, y = shop.between(0.016, 0.05), y - shop.maybe(0.4, 0.01, 0.06)
     lift = 0.06 if height < 0.55 and shop.chance(0.2) else 0.0
     shop.add_pair("side_panel", shapes.box((-x, y - board, lift), (x, y, height)))
     for end in (x - 0.04, 0.04 - x) if lift else ():
         shop.add_pair("caster", shapes.cylinder((end, y - board, 0.03), (end, y, 0.03), 0.03, 8))
     inner = y - board
-    if height < 0.55 or shop.chance(0.15):
+    if height < 0.55 or shop.chance(0.05):
         z = lift + shop.maybe(0.6, 0.03, 0.5 * height)
         shop.add("shelf" if z > 0.1 else "bottom_panel", shapes.box((-x, -inner, z), (x, inner, z + 0.02)))
         return
-    shop.add("board", shapes.box((-x, -inner, height * shop.between(0.2, 0.8)), (0.018 - x, inner, height)))
-    for side in shop.pick([(), (1,), (-1,), (1, -1)]) if y > 0.5 else ():
+    low = height * shop.between(0.2, 0.85)
+    if shop.chance(0.8):
+        shop.add("board", shapes.box((-x, -inner, low), (0.018 - x, inner, height)))
+    if low > 0.6 * height and shop.chance(0.5):
+        shop.add("shelf", shapes.box((0.018 - x, -inner, low), (x, inner, low + 0.02)))
+        return
+    for side in shop.pick([(), (), (1,), (-1,), (1, -1)]) if y > 0.5 else ():
         wall = side * (inner - shop.between(0.28, 0.4))
         shop.add("side_panel", shapes.box((0.018 - x, wall - side * 0.018, 0), (x, wall, height)))
         levels = np.linspace(shop.pick([0.04, 0.04, 0.4]), height, shop.count(2, 4) + 1)

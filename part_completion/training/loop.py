@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from rich.progress import Progress
 from torch import Tensor, distributed, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from part_completion.files import written
 from part_completion.results import InputError
@@ -68,6 +69,7 @@ class Schedule:
     core_minutes: float = np.inf
     rate: float = 3e-3
     seed: int = 0
+    bfloat16: bool = False  # faster only where the processor has instructions for it
 
     def progress(self, step: int, seconds: float) -> float:
         return max(step / self.steps, seconds / 60 / self.core_minutes)
@@ -94,16 +96,20 @@ def fit(model: nn.Module, losses: Losses, schedule: Schedule, checkpoint: Path, 
         bar = display.add_task("Training", total=1)
         while (progress := schedule.progress(step, seconds)) < 1:
             start = process_time()
-            terms = losses(np.random.default_rng([schedule.seed, step, team.rank]))
+            # The fused attention routines are slower than plain products on so few tokens.
+            with torch.autocast(team.device.type, torch.bfloat16, schedule.bfloat16), sdpa_kernel(SDPBackend.MATH):
+                terms = losses(np.random.default_rng([schedule.seed, step, team.rank]))
             gradients = torch.autograd.grad(sum(terms.values(), torch.zeros(())), weights, materialize_grads=True)
             for weight, gradient in zip(weights, gradients, strict=True):
                 weight.grad = torch.empty_like(weight).copy_(gradient)
-            spent = torch.tensor([process_time() - start], device=team.device)
-            team.average([spent, *(each.grad for each in weights if each.grad is not None)])
+            team.average([each.grad for each in weights if each.grad is not None])
             nn.utils.clip_grad_norm_(weights, 5.0, error_if_nonfinite=True)
             for stepper in steppers:
                 stepper.param_groups[0]["lr"] = schedule.rate_at(progress)
-                stepper.step()
+                with torch.autocast(team.device.type, torch.bfloat16, schedule.bfloat16):
+                    stepper.step()
+            spent = torch.tensor([process_time() - start], device=team.device)
+            team.average([spent])
             step, seconds = step + 1, seconds + spent.item()
             recent.append({name: value.item() for name, value in terms.items()})
             display.update(bar, completed=schedule.progress(step, seconds))

@@ -98,7 +98,7 @@ def part_network_losses(network: PartNetwork, batch: Batch) -> dict[str, Tensor]
 def tree_losses(tree: Tree, batch: Batch) -> tuple[dict[str, Tensor], Tensor, Tensor]:
     """Match slots to true parts by type. Returns the paper's terms, and the code and blend of each part's slot."""
     surprise = -tree.types.log_softmax(-1).gather(2, batch.types[:, None].expand(-1, SLOTS, -1)).transpose(1, 2)
-    costs = ((surprise - tree.exists.sigmoid()[:, None]) * batch.present[..., None]).detach().cpu().numpy()
+    costs = ((surprise - tree.exists.sigmoid()[:, None]) * batch.present[..., None]).detach().float().cpu().numpy()
     slots = torch.tensor(np.array([linear_sum_assignment(cost)[1] for cost in costs]), device=surprise.device)
     rows, present = torch.arange(len(slots), device=slots.device)[:, None], batch.present.float()
     pairs = present[:, :, None] * present[:, None] * (1 - torch.eye(SLOTS, device=slots.device))

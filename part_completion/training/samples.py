@@ -30,7 +30,8 @@ SAMPLE = np.dtype(
     ]
 )
 Source = Callable[[np.random.Generator], Product]
-_SHARES = {"chair": 0.31, "table": 0.22, "cabinet": 0.1, "bookshelf": 0.11, "bed": 0.04, "bin": 0.07, OTHER: 0.15}
+_SHARES = {"chair": 0.33, "table": 0.22, "cabinet": 0.08, "bookshelf": 0.14, "bed": 0.03, "bin": 0.07, OTHER: 0.13}
+_SECOND_LOOK = 0.3  # share of the grids that are put around a rough guess at the whole, and not around what was seen
 _MIN_POINTS, _ATTEMPTS = 150, 50
 
 
@@ -53,9 +54,13 @@ def draw_sample(source: Source, rng: np.random.Generator) -> Array:
         product = source(rng)
         seen = scan(product, shop)
         if len(seen.points) >= _MIN_POINTS:
-            return sample_of(
-                product, seen, Grid.around(seen.points, guess_axes(shop, seen.base is not None), seen.base)
-            )
+            extent = seen.points
+            if product.category != OTHER and shop.chance(_SECOND_LOOK):
+                corners = product.mesh.vertices
+                extent = np.vstack(
+                    [extent, corners * rng.normal(0.98, 0.06, 3) + rng.normal(0, 0.02, 3) * corners.std()]
+                )
+            return sample_of(product, seen, Grid.around(extent, guess_axes(shop, seen.base is not None), seen.base))
     raise InputError("the training objects are too thin or too small to scan: are they in metres?")
 
 

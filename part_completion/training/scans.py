@@ -13,11 +13,13 @@ from part_completion.geometry.poses import about_z, orbit, rigid, transform
 from part_completion.geometry.raster import pinhole, pixel_rays, render_mesh
 from part_completion.results import Array, Frame
 from part_completion.scene.sightings import Keyframe, Sightings
+from part_completion.semantic.taxonomy import OTHER
 from part_completion.synthetic.product import Product, Workshop
 from part_completion.synthetic.sensor import FLOOR, degrade
 from part_completion.training.surroundings import companions, occluder, strays
 
 _IMAGE = 104, 104  # about three pixels to a voxel
+_DOUBLED = np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]])  # pixels, in an image of twice the size
 _BACKDROP = 7.0  # metres to the room's far walls
 
 
@@ -35,6 +37,7 @@ class _Camera:
     noise: float
     holes: float  # how much returns no depth
     warp: float  # metres by which depth ripples and the pose is wrong
+    smear: float  # pixels over which an outline is drawn back to its background, as stereo cameras draw it
     loses_thin_parts: bool
     sharp: bool  # our pixels are larger than a real camera's, so free space is mostly judged without their faults
 
@@ -42,7 +45,9 @@ class _Camera:
     def draw(cls, shop: Workshop) -> _Camera:
         warp = shop.maybe(0.22, 0.004, 0.02)
         noise = shop.between(0.3, 1.2) if warp else shop.between(0.05, 0.6)
-        return cls(noise, shop.maybe(0.3, 0.1, 0.4), warp, shop.chance(0.2), shop.chance(0.65))
+        return cls(
+            noise, shop.maybe(0.3, 0.1, 0.4), warp, shop.maybe(0.12, 0.6, 2), shop.chance(0.2), shop.chance(0.65)
+        )
 
     def view(
         self, exact: Array, wanted: Array, pose: Array, intrinsics: Array, rng: np.random.Generator
@@ -52,6 +57,8 @@ class _Camera:
         def blotches() -> Array:
             return cv2.resize(rng.random((9, 9), np.float32), _IMAGE, interpolation=cv2.INTER_CUBIC)
 
+        if self.smear and wanted.any():
+            exact, wanted = _smeared(exact, wanted, self.smear, rng)
         if self.warp:
             exact = exact + (exact > 0) * (blotches() - 0.5) * np.float32(4 * self.warp)
             pose = rigid(None, rng.normal(0, 0.7 * self.warp, 3)) @ pose
@@ -62,13 +69,27 @@ class _Camera:
         depth = degrade(exact, rng, self.noise)
         kept = wanted & (depth > 0) & (np.abs(depth - exact) < 0.05 + 6 * self.warp)
         points = transform(pose, pixel_rays(intrinsics, _IMAGE)[kept] * depth[kept, None])
-        return points, Keyframe.of(Frame(exact if self.sharp else depth, intrinsics, pose))
+        if not self.sharp:
+            return points, Keyframe.of(Frame(depth, intrinsics, pose))
+        return points, Keyframe.of(Frame(exact.repeat(2, 0).repeat(2, 1), _DOUBLED @ intrinsics, pose))
+
+
+def _smeared(exact: Array, wanted: Array, pixels: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The depth, blurred across outlines before a wall, and the pixels that detection would leave with the object."""
+    wall, measured = exact[wanted].max() + np.float32(rng.uniform(0.1, 0.7)), exact > 0
+    depth = np.where(measured, np.minimum(exact, wall), wall)
+    depth = cv2.GaussianBlur(cv2.erode(depth, np.ones((3, 3), np.uint8)), (0, 0), pixels)
+    beside = cv2.dilate(wanted.view(np.uint8), np.ones((2 * round(pixels) + 3,) * 2, np.uint8)) > 0
+    cut = np.median(exact[wanted]) + rng.uniform(0.2, 0.6)
+    return depth * measured, beside & (depth < min(wall - 0.05, cut))
 
 
 def vary(product: Product, shop: Workshop) -> Product:
     """The product at another size and in other proportions, and now and then partly built."""
     scale = np.exp(shop.rng.normal(0.03, 0.16) + shop.rng.normal(0, 0.08, 3))
     scale[1] = scale[0] if shop.chance(0.6) else scale[1]
+    if product.category not in ("bed", "bin", OTHER) and shop.chance(0.2):  # so that shape counts for more than size
+        scale *= shop.between(0.5, 1.6) / np.ptp(product.mesh.vertices * scale, axis=0).max()
     parts = list(product.parts)
     for _ in range(shop.count(1, 2) if len(parts) > 5 and shop.chance(0.07) else 0):
         del parts[shop.count(0, len(parts) - 1)]
@@ -81,11 +102,11 @@ def vary(product: Product, shop: Workshop) -> Product:
 def scan(product: Product, shop: Workshop) -> Scan:
     """One to three views of a product. It may come without its background, or without any camera."""
     low, high = product.mesh.vertices.min(axis=0), product.mesh.vertices.max(axis=0)
-    cut_out, camera, diagonal = shop.chance(0.15), _Camera.draw(shop), float(np.linalg.norm(high - low))
-    distance = max(shop.between(1.1, 3.6), diagonal * shop.between(0.9, 1.3))
+    cut_out, camera, diagonal = shop.chance(0.2), _Camera.draw(shop), float(np.linalg.norm(high - low))
+    distance = max(shop.between(1.1, 3.6 if shop.chance(0.88) else 5.5), diagonal * shop.between(0.9, 1.3))
     yaw, pitch = shop.between(0, 2 * np.pi), shop.between(0.05, 0.6) if shop.chance(0.75) else shop.between(-0.2, 1.0)
     pitch = max(pitch, (0.1 - high[2] / 2) / distance)
-    views = shop.pick([1, 1, 2] if cut_out else [1, 2, 2, 3])
+    views = shop.pick([1, 1, 1, 2] if cut_out else [1, 2, 3, 3])
     arc = shop.between(0.3, 1.4) if shop.chance(0.85) else shop.between(1.5, 4.5)
     own, others = [product.mesh, *strays(product, shop, low, high)], []
     if not cut_out:
@@ -93,9 +114,9 @@ def scan(product: Product, shop: Workshop) -> Scan:
         # Detection leaves the seats of chairs with their table, and at times whole chairs.
         joined = shop.count(0, len(beside)) if product.category == "table" and shop.chance(0.5) else 0
         own, others = own + beside[:joined], [FLOOR, *beside[joined:]]
-        others += [occluder(shop, diagonal, distance, yaw)] if shop.chance(0.3) else []
+        others += [occluder(shop, diagonal, distance, yaw)] if shop.chance(0.35) else []
     world, own_faces = Mesh.joined(own + others), sum(len(mesh.faces) for mesh in own)
-    zoom = shop.between(1.2, 1.6) if shop.chance(0.1) else 1.0
+    zoom = shop.between(1.2, 1.9) if shop.chance(0.12) else 1.0
     intrinsics, taken = pinhole(*_IMAGE, zoom * _IMAGE[0] * distance / diagonal), []
     for turn in np.linspace(-arc / 2, arc / 2, views) * (views > 1):
         pose = orbit(

@@ -24,6 +24,13 @@ def strays(product: Product, shop: Workshop, low: Array, high: Array) -> list[Me
         half = (high - low) * shop.rng.uniform(0.1, 0.25, 3)
         centre = np.append((low + (high - low) * shop.rng.random(3))[:2], half[2])
         found.append(shapes.box(centre - half, centre + half))
+    if product.category in ("cabinet", "bookshelf") and shop.chance(0.06):
+        margins = shop.rng.uniform(0, 0.5, 3)
+        found.append(shapes.box((low[0] - 0.03, low[1] - margins[0], 0), (low[0], *(high[1:] + margins[1:]))))
+    if shop.chance(0.06):  # a neighbour's leg, or a cable
+        foot = np.array([shop.pick([low[0], high[0]]), shop.pick([low[1], high[1]]), 0.05])
+        end = foot + (*shop.rng.normal(0, 0.25, 2), shop.between(0, 0.3))
+        found.append(shapes.cylinder(foot, end, shop.between(0.01, 0.03), 6))
     for _ in range(shop.count(1, 2) if shop.chance(0.18) else 0):
         size = (high - low) * shop.rng.uniform(0.03, 0.45, 3)
         centre, axis = low + (high - low) * shop.rng.random(3), shop.count(0, 2)
@@ -35,7 +42,7 @@ def strays(product: Product, shop: Workshop, low: Array, high: Array) -> list[Me
 
 def companions(product: Product, shop: Workshop, low: Array, high: Array) -> list[Mesh]:
     """The chairs pushed under a table, the table over a chair, or the wall behind a cabinet."""
-    if product.category == "table" and high[2] > 0.62 and high[1] > 0.45 and shop.chance(0.45):
+    if product.category == "table" and high[2] > 0.62 and high[1] > 0.45 and shop.chance(0.55):
         chair = generate("chair", shop.rng, shop.pick([chairs.dining_chair, chairs.shell_chair])).mesh
         places = np.linspace(low[1], high[1], max(1, int((high[1] - low[1]) / 0.6)) * 2 + 1)[1::2]
         return [
