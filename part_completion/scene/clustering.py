@@ -21,6 +21,7 @@ _MIN_POINTS, _MIN_PATCH = 6, 40
 _MAX_PIECES = 400
 _MAX_SIZE = 2.8  # metres: anything larger is no single product, and takes in no fragments
 _MAX_HIDDEN = 0.3  # metres of a thing that may be unseen between it and a fragment beside it
+_MAX_HIDDEN_LEG = 0.5  # from behind, nothing is seen between a chair's back and its front feet
 _SLIM = 0.2  # metres: anything bulkier that stands beside a thing is a thing of its own
 _EDGE_ON = 0.3  # cosine
 _SMEARED = 0.3  # share of a piece that is seen edge on
@@ -146,6 +147,11 @@ class _Thing:
     def slim(self) -> bool:
         return min(cv2.minAreaRect(self._footprint)[1]) < _SLIM
 
+    @property
+    def upright(self) -> bool:
+        width, depth, height = np.subtract(*self._box[::-1])
+        return bool(height > 1.5 * max(width, depth))
+
     def gap_to(self, fragment: _Thing, incomplete: bool) -> float:
         """The lower, the better this thing's claim on a fragment; infinite if it has none.
 
@@ -164,7 +170,8 @@ class _Thing:
         if covered > 0.6 or (beneath and all(other_low[i] < (low[i] + high[i]) / 2 < other_high[i] for i in (0, 1))):
             limit, weight = 0.6 * size, 0.3
         elif len(fragment.points) < 0.2 * len(self.points) and (incomplete or tall) and fragment.slim:
-            limit, weight = min(0.35 * size, _MAX_HIDDEN) if incomplete else 3 * self.reach, 1.0
+            hidden = _MAX_HIDDEN_LEG if fragment.upright and other_low[2] < low[2] + self.reach else _MAX_HIDDEN
+            limit, weight = hidden * min(1.2 * size, 1) if incomplete else 3 * self.reach, 1.0
         elif other_low[2] > 0.3 * low[2] + 0.7 * high[2]:
             limit, weight = 2 * self.reach, 1.0
         else:
