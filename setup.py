@@ -23,6 +23,7 @@ setup(
     # Wide enough to sit beside any ROS's numpy. requirements/ holds the tested versions.
     install_requires=[
         "cascadio",
+        "lxml",  # trimesh reads 3MF with it
         "numba>=0.57",
         "numpy>=1.21",
         "open3d-cpu>=0.18; platform_system == 'Linux' and platform_machine == 'x86_64'",

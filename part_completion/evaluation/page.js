@@ -48,7 +48,7 @@ function stageTimes() {
   const stages = Object.entries(report.stages), longest = Math.max(...stages.map(([, stage]) => stage.p95_ms));
   const svg = plot("A stage's ms: median, 95th percentile");
   stages.forEach(([name, stage], i) => {
-    const y = 10 + 34 * i;
+    const y = 10 + 29 * i;
     add(svg, "text", name, { x: 0, y: y + 14 });
     add(svg, "rect", "", { x: 66, y, height: 20, width: (190 * stage.p95_ms) / longest, fill: "#c3d3f8" });
     add(svg, "rect", "", { x: 66, y, height: 20, width: (190 * stage.median_ms) / longest, fill: "#2860e8" });
