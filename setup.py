@@ -12,7 +12,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     package_data={
-        NAME: ["py.typed", "evaluation/page.*", "weights/*.safetensors", "demo/kits/*/*.*", "demo/kits/*/parts/*"]
+        NAME: ["py.typed", "evaluation/page.*", "ros/*.xml", "weights/*.safetensors", "demo/kits/**/*.*"]
     },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),

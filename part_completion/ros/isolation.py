@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 REPLAY_DOMAIN = 91
+PROFILE = Path(__file__).with_name("large_images.xml")
 
 
 def isolated_environment(domain: int | None = None) -> dict[str, str]:
@@ -13,6 +15,7 @@ def isolated_environment(domain: int | None = None) -> dict[str, str]:
     if str(domain) == os.environ.get("ROS_DOMAIN_ID"):
         domain += 1
     variables = {"ROS_DOMAIN_ID": str(domain), "ROS_STATIC_PEERS": "", "ROS_DISCOVERY_SERVER": ""}
+    variables["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(PROFILE)  # the user's own might name a robot as a peer
     if os.environ.get("ROS_DISTRO") == "humble":
         return variables | {"ROS_LOCALHOST_ONLY": "1"}
     return variables | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
