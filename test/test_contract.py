@@ -22,7 +22,7 @@ LAYERS = [
     {"scene", "synthetic"},
     {"messages"},
     {"geometry"},
-    {"settings", "files", "topics"},
+    {"settings", "files", "topics", "weight_files"},
     {"results"},
 ]
 

@@ -11,7 +11,17 @@ from part_completion.geometry.clouds import estimate_normals, one_per_cell
 from part_completion.geometry.components import pieces_of
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.planes import find_planes
-from part_completion.geometry.poses import box_around, inverse, orbit, rigid, transform, unit, upright
+from part_completion.geometry.poses import (
+    box_around,
+    inverse,
+    orbit,
+    quaternion_of,
+    rigid,
+    rotation_of,
+    transform,
+    unit,
+    upright,
+)
 from part_completion.geometry.raster import pinhole, pixel_rays, render_mesh
 
 
@@ -28,6 +38,12 @@ def test_a_pose_and_its_inverse_cancel(rng):
     poses, points = np.array([random_pose(rng) for _ in range(4)]), rng.normal(size=(9, 3))
     np.testing.assert_allclose(inverse(poses) @ poses, np.broadcast_to(np.eye(4), poses.shape), atol=1e-12)
     np.testing.assert_allclose(transform(inverse(poses[0]), transform(poses[0], points)), points, atol=1e-12)
+
+
+def test_quaternions_are_scipys_even_at_half_turns():
+    for turn in [*Rotation.from_quat(np.random.default_rng(0).normal(size=(50, 4))), *Rotation.create_group("O")]:
+        np.testing.assert_allclose(rotation_of(*turn.as_quat()), turn.as_matrix(), atol=1e-12)
+        assert abs(turn.as_quat() @ quaternion_of(turn.as_matrix())) == pytest.approx(1, abs=1e-12)
 
 
 def test_upright_takes_z_to_any_up(rng):

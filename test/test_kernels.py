@@ -9,48 +9,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numba import cuda
+from cuda_map import CUBE, POSES
+from numba import cuda, int64, typeof
 
-from part_completion.geometry.kernel import choose_device
-from part_completion.geometry.poses import orbit
+from part_completion import Kit, Pipeline, Settings
+from part_completion.demo import CAD_KIT, PICTURE_KIT
+from part_completion.demo.cell import Cell, around_chair, over_tray
+from part_completion.geometry.kernel import Kernel, _cuda_launcher, choose_device
+from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.raster import pinhole, render_mesh
 from part_completion.results import InputError
-from part_completion.scene.map import SceneMap
-from part_completion.synthetic.sensor import film
-from part_completion.synthetic.shapes import box
-
-CUBE, LENS, SHAPE = box((-0.15, -0.15, 0), (0.15, 0.15, 0.3)), pinhole(32, 24, 40.0), (24, 32)
-POSES = [orbit((0, 0, 0.15), 1.0, yaw, 0.7) for yaw in (0.3, 0.5)]
-
-
-def fused(device):
-    scene_map = SceneMap(0.06, 3.0, device)
-    for stamp, pose in enumerate(POSES):
-        frame = film([CUBE], pose, np.random.default_rng(0), intrinsics=LENS, shape=SHAPE)
-        scene_map.add(replace(frame, stamp=stamp))
-    return scene_map.snapshot()
-
-
-def check_rendering():
-    (depth, face), (cuda_depth, cuda_face) = (
-        render_mesh(CUBE, POSES[0], LENS, SHAPE, each) for each in ("cpu", "cuda")
-    )
-    assert depth.any() and np.array_equal(face, cuda_face)
-    np.testing.assert_allclose(cuda_depth, depth, atol=1e-6)
-
-
-def check_fusion_and_that_images_are_sent_once():
-    sent, to_device = [], cuda.to_device
-    cuda.to_device = lambda array: sent.append((array.shape, array.dtype)) or to_device(array)
-    expected, scene = fused("cpu"), fused("cuda")
-    assert len(expected.surface) > 100
-    np.testing.assert_allclose(scene.surface.points, expected.surface.points, atol=1e-5)
-    np.testing.assert_allclose(scene.surface.normals, expected.surface.normals, atol=1e-3)
-    assert np.array_equal(scene.surface.stamps, expected.surface.stamps)
-    places = np.random.default_rng(0).uniform(-0.1, 0.4, (128, 3))
-    states = scene.sightings.states(places, 0.03)
-    assert len(set(states)) == 3 and np.array_equal(states, expected.sightings.states(places, 0.03))
-    assert sent.count((SHAPE, np.float32)) == 2 * len(POSES) and sent.count((places.shape, np.float64)) == 1
 
 
 def run_python(code, **environment):
@@ -60,10 +28,52 @@ def run_python(code, **environment):
     assert done.returncode == 0, done.stderr.decode()
 
 
-def test_cuda_gives_the_answers_of_the_cpu():
+@pytest.mark.parametrize("checks", sorted(file.stem for file in Path(__file__).parent.glob("cuda_*.py")))
+def test_cuda_gives_the_answers_of_the_cpu(checks):
     # In a process of its own, since numba chooses the simulator once, at import.
-    code = "from test_kernels import *; check_rendering(); check_fusion_and_that_images_are_sent_once()"
+    code = f"import {checks} as m; assert [check() for name, check in vars(m).items() if name.startswith('check_')]"
     run_python(code, NUMBA_ENABLE_CUDASIM="0" if cuda.is_available() else "1")
+
+
+def answers(device):
+    """The demo's chair: its missing parts by its CAD and by its picture, and the chair as an object."""
+    cell, results = Cell(lying=True), []
+    frames = [replace(cell.film(view), stamp=i * 10**8) for i, view in enumerate(around_chair(12) + over_tray())]
+    for kit in (CAD_KIT, PICTURE_KIT):
+        pipeline = Pipeline(Settings(device=device), Kit.load(kit))
+        for frame in frames:
+            pipeline.add(frame)
+        results.append(pipeline.complete())
+    return results
+
+
+@pytest.mark.skipif(not cuda.is_available(), reason="there is no GPU, and whole jobs are too slow for the simulator")
+def test_whole_jobs_on_a_gpu_give_the_answers_of_the_cpu():
+    cell = Cell()
+    for expected, result in zip(answers("cpu"), answers("cuda"), strict=True):
+        names = [[(part.name, part.sure) for part in each.assembly.missing] for each in (expected, result)]
+        assert sorted(names[0]) == sorted(names[1]) and len(names[0]) == 2
+        for part in result.assembly.missing:
+            assert cell.error(Mesh(part.vertices, part.faces), part.T_world_part) < 0.018
+        assert [whole.category for whole in result.objects] == [whole.category for whole in expected.objects]
+        np.testing.assert_allclose(result.objects[0].T_world_object, expected.objects[0].T_world_object, atol=0.01)
+
+
+def test_every_kernel_of_whole_jobs_compiles_for_an_h100(monkeypatch):
+    """The simulator is plain Python, and so runs much that CUDA's compiler refuses. This needs no GPU."""
+    pytest.importorskip("numba_cuda")
+    launched, launch = {}, Kernel._launch_on_cpu
+
+    def record(self, count, inputs, out):
+        launched[self, typeof((*inputs, *out))] = None
+        launch(self, count, inputs, out)
+
+    monkeypatch.setattr(Kernel, "_launch_on_cpu", record)
+    answers("cpu")
+    assert len(launched) > 10
+    for each, arguments in launched:
+        ptx, _ = cuda.compile_ptx(each._bound(_cuda_launcher, cuda=cuda), (int64, arguments), cc=(9, 0))
+        assert ".entry" in ptx
 
 
 def test_several_threads_may_launch_at_once():

@@ -7,10 +7,12 @@ from rooms import chair, fused, new_map, placed, shot, stream, sweep, within
 from scipy.spatial.transform import Rotation
 
 from part_completion.geometry.poses import orbit, rigid
+from part_completion.geometry.raster import pinhole
 from part_completion.results import Box, InputError
 from part_completion.scene import fusion
 from part_completion.scene.map import MAX_EXTENT
 from part_completion.scene.sightings import FREE, MAX_KEYFRAMES, OCCUPIED, UNKNOWN
+from part_completion.synthetic.sensor import film
 from part_completion.synthetic.shapes import box, cylinder
 
 CUBE = box((-0.15, -0.15, 0), (0.15, 0.15, 0.3))
@@ -235,6 +237,14 @@ def test_a_malformed_frame_is_refused_and_changes_nothing(change):
     with pytest.raises(InputError):
         scene_map.add(replace(frame, **change))
     assert state(scene_map.snapshot(), ON_CUBE) == OCCUPIED
+
+
+def test_a_very_large_frame_is_thinned_and_stays_in_place():
+    lens = {"intrinsics": pinhole(2400, 1800, 2100.0), "shape": (1800, 2400), "noise": 0}
+    scene = fused([film([CUBE], VIEW, np.random.default_rng(0), **lens)])
+    assert scene.sightings.keyframes[0].frame.colour.shape == (900, 1200, 3)
+    front = scene.surface.points[within(scene.surface.points, (0.1, -0.13, 0.02), (0.2, 0.13, 0.28))]
+    assert len(front) > 200 and np.abs(front[:, 0] - 0.15).max() < 1e-4
 
 
 def test_a_cloud_in_millimetres_is_refused():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -22,11 +23,15 @@ def node(
     if find_spec("rclpy") is None:
         raise InputError("rclpy is not installed: source a ROS 2, or run `make install`")
 
+    import torch
+
     from part_completion.ros.nodes import Nodes
     from part_completion.ros.spin import leave, spin_until_stopped, start
 
     start(context.args)
+    torch.set_num_threads(max(torch.get_num_threads() - 1, 1))  # a core stays free for the camera's frames
     nodes = Nodes()
+    gc.freeze()  # or each full collection would walk through torch's objects, for several frames' time
     if recorded_tf:
         nodes.inputs.relay_recorded_tf()
     spin_until_stopped(nodes.executor)

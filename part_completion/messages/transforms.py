@@ -7,9 +7,8 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from part_completion.geometry.poses import inverse, rigid
+from part_completion.geometry.poses import inverse, rigid, rotation_of
 from part_completion.messages.fields import SECOND, BadFrame, Message, frame_of, stamp_of
 from part_completion.results import Array
 
@@ -57,7 +56,7 @@ class _Link:
             if gap > _LONGEST_GAP and np.abs(pose - before).max() > 1e-3:
                 raise BadFrame("tf", f"TF {self.parent} -> {self.child} moved during a gap of {gap / SECOND:.1f} s")
             pose = _between(before, pose, (stamp - self.stamps[after - 1]) / gap)
-        return rigid(Rotation.from_quat(pose[3:]).as_matrix(), pose[:3])
+        return rigid(rotation_of(*pose[3:]), pose[:3])
 
 
 def _between(a: Array, b: Array, share: float) -> Array:
@@ -135,8 +134,8 @@ class TransformBuffer:
             return 0.0
         before = self._pose(*path, stamp, dict.fromkeys(timed, start))
         step = inverse(before) @ self._pose(*path, stamp)
-        moved = np.linalg.norm(step[:3, 3]) + Rotation.from_matrix(step[:3, :3]).magnitude()
-        return float(moved * SECOND / (stamp - start))
+        turned = np.arccos(np.clip((np.trace(step[:3, :3]) - 1) / 2, -1, 1))
+        return float((np.linalg.norm(step[:3, 3]) + turned) * SECOND / (stamp - start))
 
     def _path(self, target: str, source: str) -> tuple[list[_Link], list[_Link]]:
         """The links from each frame up to the nearest ancestor of both."""

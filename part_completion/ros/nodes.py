@@ -50,7 +50,7 @@ class Nodes:
         self._diagnostics = Diagnostics(scene, self._stream, self.worker)
         self._complete = CompleteService(scene, self.worker)
         self._world, self._stamp, self._warned = "", 0, ""  # the last of each that went out
-        self._ticks = 0
+        self._ticks, self._fused = 0, self.worker.fused
         scene.create_service(Trigger, "reset", self._reset)
         scene.create_service(SetBool, "enable", self._enable)
         assembly.add_on_set_parameters_callback(self._change_kit)
@@ -83,7 +83,9 @@ class Nodes:
         self._complete.reply(answer.searched, result.stamp)
 
     def _tick(self) -> None:
-        self.inputs.follow_graph()
+        if self._ticks % 4 == 0 or self._fused == self.worker.fused:  # less often while frames flow
+            self.inputs.follow_graph()
+        self._fused = self.worker.fused
         self._complete.expire(self.worker.recent_error or self._problem())
         self._publish()
         self._ticks += 1

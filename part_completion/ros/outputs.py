@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from time import monotonic
 
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 
 from part_completion.messages.outgoing import TOPICS, Outgoing
@@ -17,12 +18,19 @@ _FOR_THE_ROBOT = {"missing_parts", "loose_parts", "next_step"}
 _REPEAT = 1.0  # seconds after which a topic is sent again, for poses that crept and listeners that came
 
 
+class _Unwatched(ReentrantCallbackGroup):
+    """Keeps the publishers' QoS events from the executor, which would spend half of each wait on them."""
+
+    def can_execute(self, entity: object) -> bool:
+        return False
+
+
 class Outputs:
     def __init__(self, scene: Node, assembly: Node, frame_prefix: str) -> None:
         self._outgoing = Outgoing(message_class, frame_prefix)
         self._publishers = {
             topic: (assembly if topic in _OF_ASSEMBLY | _FOR_THE_ROBOT else scene).create_publisher(
-                message_class(kind), "/tf" if topic == "tf" else topic, output_qos(topic)
+                message_class(kind), "/tf" if topic == "tf" else topic, output_qos(topic), callback_group=_Unwatched()
             )
             for topic, kind in TOPICS.items()
         }

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from scipy.spatial.transform import Rotation
 from std_srvs.srv import Trigger
 
-from part_completion.geometry.poses import rigid
+from part_completion.geometry.poses import rigid, rotation_of
 from part_completion.messages.fields import SECOND, stamp_of
 from part_completion.results import Array, Frame
 from part_completion.ros.interfaces import message_class, output_qos
@@ -153,4 +152,4 @@ def pose_of(detection: Any) -> Array:
 
 
 def _matrix(place: Any, turn: Any) -> Array:
-    return rigid(Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix(), (place.x, place.y, place.z))
+    return rigid(rotation_of(turn.x, turn.y, turn.z, turn.w), (place.x, place.y, place.z))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from itertools import product
 
@@ -12,6 +13,7 @@ from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array, Box, Frame, InputError
 from part_completion.scene.sightings import NOISE_AT_0, NOISE_GROWTH
 
+MAX_MAPPED_PIXELS = 2_100_000  # full HD. The map keeps tens of frames, so this bounds its memory
 _MAX_DEPTH_BITS = int(np.float32(200).view(np.int32))  # past 200 m, a value marks a pixel with no return
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 
@@ -19,11 +21,9 @@ _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 def prepared(frame: Frame) -> Frame:
     """A copy with the types that the kernels were compiled for, and no depth inside its excluded boxes.
 
-    Callers may reuse their buffers.
+    A very large frame is thinned. Callers may reuse their buffers.
     """
-    given = np.require(frame.depth, np.float32, ["C", "A", "W"])
-    depth = np.empty_like(given)
-    colour = None if frame.colour is None else np.array(frame.colour, np.uint8, order="C")
+    depth, colour = np.asarray(frame.depth), None if frame.colour is None else np.asarray(frame.colour)
     k, pose = (np.array(matrix, np.float64, order="C") for matrix in (frame.intrinsics, frame.T_world_camera))
     if depth.ndim != 2 or depth.size == 0 or (colour is not None and colour.shape != (*depth.shape, 3)):
         shapes = f"{depth.shape} and {getattr(colour, 'shape', None)}"
@@ -32,6 +32,11 @@ def prepared(frame: Frame) -> Frame:
         raise InputError("a frame needs (3, 3) intrinsics with focal lengths above 0")
     if pose.shape != (4, 4) or not np.isfinite(pose).all() or abs(np.linalg.det(pose[:3, :3]) - 1) > 0.01:
         raise InputError("a frame's T_world_camera must be a (4, 4) rotation and translation")
+    step = math.ceil(math.sqrt(depth.size / MAX_MAPPED_PIXELS))
+    k[:2] /= step
+    given = np.require(depth[::step, ::step], np.float32, ["C", "A", "W"])
+    depth = np.empty_like(given)
+    colour = None if colour is None else np.array(colour[::step, ::step], np.uint8, order="C")
     _copy_valid("cpu", depth.size, given.reshape(-1).view(np.int32), out=(depth.reshape(-1).view(np.int32),))
     for box in frame.excluded:
         _exclude(box, depth, k, pose)

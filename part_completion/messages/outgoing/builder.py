@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from part_completion.geometry.poses import quaternion_of
 from part_completion.messages.outgoing.frames import Detection
 from part_completion.results import Array
 
@@ -46,7 +46,7 @@ class Builder:
         return self(f"geometry_msgs/{kind}", x=float(values[0]), y=float(values[1]), z=float(values[2]))
 
     def quaternion(self, pose: Array) -> Any:
-        x, y, z, w = Rotation.from_matrix(np.array(pose[:3, :3], float)).as_quat().tolist()
+        x, y, z, w = quaternion_of(pose[:3, :3])
         return self("geometry_msgs/Quaternion", x=x, y=y, z=z, w=w)
 
     def pose(self, pose: Array) -> Any:

@@ -48,7 +48,10 @@ def sure_parts(result: Result) -> list[MissingPart]:
 def missing_parts(result: Result, prefix: str) -> list[Detection]:
     if result.assembly is None:
         return []
-    return [_kit_part(f"{prefix}assembly/{part.name}", part, part.stamp or result.assembly.stamp) for part in sure_parts(result)]
+    return [
+        _kit_part(f"{prefix}assembly/{part.name}", part, part.stamp or result.assembly.stamp)
+        for part in sure_parts(result)
+    ]
 
 
 def loose_parts(result: Result, prefix: str) -> list[Detection]:
