@@ -45,7 +45,7 @@ class PaperNetwork(nn.Module):
         for before, after in (2, 8), (8, 16), (16, 8):
             layers += [nn.Conv3d(before, after, 3, 1, 1), nn.BatchNorm3d(after), nn.ReLU(inplace=True)]
         self.refiner = nn.Sequential(*layers, nn.Conv3d(8, 1, 1))
-        nn.init.constant_(self.refiner[-1].bias, -3)  # so that a short run is not spent learning that grids are empty
+        nn.init.constant_(self.refiner[-1].get_parameter("bias"), -3)  # a short run need not learn that grids are empty
 
     def refine(self, pairs: Tensor) -> Tensor:
         """Logits, from (P, 2, x, y, z) coarse masks and scans."""
@@ -103,7 +103,7 @@ class UNet(nn.Module):
         self.up = nn.ModuleList(_block(nn.ConvTranspose3d(a, a // 2, 2, 2)) for a in (128, 64, 32))
         self.masks = nn.Linear(16, len(PART_TYPES))
         nn.init.constant_(self.masks.bias, -7)
-        self.to(memory_format=torch.channels_last_3d)
+        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def forward(self, seen: Tensor) -> Tensor:
         """(B, 32, 32, 32, PART_TYPES) logits."""

@@ -102,7 +102,7 @@ def mark(case: Case, answer: Answer) -> Marks:
         ious.append(_iou(true, found))
         a, b = voxels.CENTRES[true], voxels.CENTRES[found] if found.any() else np.full((1, 3), voxels.SIDE / 2)
         chamfers.append((cKDTree(a).query(b)[0].mean() + cKDTree(b).query(a)[0].mean()) / 2 / voxels.SIDE)
-    hit = _alike(answer.category, case.category) and _iou(case.truth != EMPTY, answer.masks.any(axis=0)) >= 0.25
+    hit = _alike(answer.category, case.category) and _iou(case.truth != EMPTY, answer.masks.max(axis=0)) >= 0.25
     return Marks(case.category, answer.category, answer.score, hit, ious, chamfers)
 
 

@@ -61,7 +61,7 @@ def find_support(scene: Scene) -> Support:
 
 def _bears_all(plane: Plane, points: Array, tolerance: Array) -> bool:
     """A table's top does not: its legs and the floor lie beneath it."""
-    return np.count_nonzero(plane.heights(points) < -0.02 - 3 * tolerance) < _MAX_BENEATH * plane.size
+    return int(np.count_nonzero(plane.heights(points) < -0.02 - 3 * tolerance)) < _MAX_BENEATH * plane.size
 
 
 def _cut_out(scene: Scene) -> bool:

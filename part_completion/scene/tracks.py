@@ -60,8 +60,8 @@ def _likeness(before: Sequence[Cluster], now: Sequence[Cluster], pitch: float) -
         if shared >= _MIN_OVERLAP * min(len(old[i]), len(new[j])):
             likeness[i, j] = 1 + shared / (len(old[i]) + len(new[j]) - shared)
     vanished, appeared = np.flatnonzero(~likeness.any(axis=1)), np.flatnonzero(~likeness.any(axis=0))
-    for i in vanished:
-        for j in appeared:
+    for i in vanished.tolist():
+        for j in appeared.tolist():
             likeness[i, j] = _moved(before[i].surface.points, now[j].surface.points)
     return likeness
 

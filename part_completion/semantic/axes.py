@@ -40,7 +40,8 @@ def _crowding(plan: Array, yaws: Array) -> Array:
 
 def possible_ups(surface: Surface, guess: Array) -> list[Array]:
     """For an object with no support: both ways along its three commonest normals, the nearest to `guess` first."""
-    normals, ups = surface.normals[spread(len(surface))], []
+    normals = surface.normals[spread(len(surface))]
+    ups: list[Array] = []
     while len(ups) < 6 and len(normals) > 10:
         cosines = normals[spread(len(normals), 150)] @ normals.T
         best = cosines[(np.abs(cosines) > _SAME_NORMAL).sum(axis=1).argmax()]

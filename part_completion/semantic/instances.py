@@ -22,7 +22,8 @@ _SAME_PLACE = 0.2  # of the object's size
 
 def split(coordinates: Array, types: Array) -> Iterator[tuple[str, Array]]:
     """The label of each instance, and the indices of its points. Specks go to the instance nearest to them."""
-    cells, owners, labels = voxels.flat_cells(coordinates), np.full(len(types), -1), []
+    cells, owners = voxels.flat_cells(coordinates), np.full(len(types), -1)
+    labels: list[str] = []
     for kind in np.unique(types):
         members, label = np.flatnonzero(types == kind), PART_TYPES[kind][1]
         mask = np.zeros(voxels.SHAPE, bool)

@@ -123,7 +123,7 @@ def add_pedestal(shop: Workshop, column: str, foot: str, radius: float, height: 
     plate, stem = shop.between(0.012, 0.05), shop.between(0.04, 0.12 if shop.chance(0.7) else radius)
     section = outline((2 * radius, 2 * radius), shop.pick([ROUND, ROUND, SQUARE]), 16)
     rise = plate + shop.maybe(0.4, 0.03, 0.2) * height + 0.002
-    shop.add(foot, shapes.post([[0, 0, 0], [0, 0, plate], [0, 0, rise]], section, [1, 1, stem / radius / 2]))
+    shop.add(foot, shapes.post(np.outer([0, plate, rise], (0, 0, 1)), section, [1, 1, stem / radius / 2]))
     shop.add(column, shapes.slab(section * stem / radius / 2, rise, height))
 
 

@@ -147,7 +147,7 @@ def _add_shell(shop: Workshop, height: float, padded: bool) -> tuple[float, floa
             shop.add("back", shapes.cylinder(back.at(across, 0), back.at(across, 0.83), 0.008, 6))
     else:
         shop.add("back", back.panel((-1, 1), (gap, 1), 0.8 * thickness, shop.maybe(0.7, 0.05, 0.35)))
-        for across in shop.pick([[0], [-0.7, 0.7]]) if gap else []:
+        for across in shop.pick([[0.0], [-0.7, 0.7]]) if gap else []:
             half = 0.08 if across else 0.16
             shop.add("back", back.panel((across - half, across + half), (0, gap + 0.02), 0.022))
     if shop.chance(0.3 if padded else 0.15):
@@ -242,7 +242,7 @@ def cantilever_chair(shop: Workshop, sled: bool = False) -> None:
     section = shop.section(size) * (shop.pick([1, 1, 2.2]), 1)
     shop.add_pair("leg", shapes.sweep(shapes.rounded([*path, path[0]] if sled else path, 0.07), section))
     if not sled:
-        shop.add("stretcher", shapes.sweep([np.multiply(path[3], (1, -1, 1)), path[3]], shop.section(size)))
+        shop.add("stretcher", shapes.sweep(np.multiply(path[3], [(1, -1, 1), (1, 1, 1)]), shop.section(size)))
 
 
 def sled_chair(shop: Workshop) -> None:
@@ -263,7 +263,9 @@ def folding_chair(shop: Workshop) -> None:
     height, y, x = shop.between(0.42, 0.48), shop.between(0.19, 0.24), shop.between(0.18, 0.27)
     size, lean, rise = shop.between(0.02, 0.035), shop.between(0.45, 0.6), shop.between(0.3, 0.42)
     back, section = Back(x - lean * height - 0.05, y, height, rise, lean * 0.7), shop.section(size)
-    shop.add_pair("leg", shapes.post([[x, y, 0], back.at(1, 0), back.at(1, 1)], section), above=(height + 0.02, "back"))
+    shop.add_pair(
+        "leg", shapes.post([np.array([x, y, 0]), back.at(1, 0), back.at(1, 1)], section), above=(height + 0.02, "back")
+    )
     shop.add_pair("leg", shapes.post([[-x - 0.05, y - size, 0], [shop.between(0, 0.15), y - size, height]], section))
     shop.add("seat", shapes.box((-0.15, size / 2 - y, height), (0.22, y - size / 2, height + 0.02)))
     shop.add("back", back.panel((-1, 1), (shop.between(0.45, 0.7), 1), 0.015))

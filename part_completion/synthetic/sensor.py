@@ -56,9 +56,9 @@ def degrade(depth: Array, rng: np.random.Generator, noise: float) -> Array:
         coarse = rng.standard_normal((height // 2 + 1, width // 2 + 1), np.float32)
         return cv2.resize(coarse, (width, height)) * 1.5  # interpolation lowered the deviation from 1
 
-    rows, columns = np.indices(depth.shape, np.float32)
+    pixels = np.indices(depth.shape, np.float32)
     wobble = 0.35 * min(noise, 1.5)
-    columns, rows = columns + wobble * ripple(), rows + wobble * ripple()
+    columns, rows = pixels[1] + wobble * ripple(), pixels[0] + wobble * ripple()
     depth = cv2.remap(depth, columns, rows, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
     near, far = cv2.erode(depth, np.ones((3, 3), np.uint8)), cv2.dilate(depth, np.ones((3, 3), np.uint8))
     on_outline, luck = far - near > 0.06 * depth, rng.random(depth.shape, np.float32)

@@ -53,7 +53,7 @@ def post(path: ArrayLike, section: Array, scales: ArrayLike = 1.0) -> Mesh:
     return loft(path[:, None] + np.broadcast_to(scales, len(path))[:, None, None] * ring)
 
 
-def slab(section: Array, bottom: float, top: float, centre: tuple[float, float] = (0, 0)) -> Mesh:
+def slab(section: Array, bottom: float, top: float, centre: tuple[float, ...] = (0, 0)) -> Mesh:
     return post([[*centre, bottom], [*centre, top]], section)
 
 
@@ -63,7 +63,7 @@ def box(corner: ArrayLike, opposite: ArrayLike) -> Mesh:
 
 
 def cylinder(start: ArrayLike, end: ArrayLike, radius: float, corners: int = 24) -> Mesh:
-    return sweep([start, end], outline((2 * radius, 2 * radius), ROUND, corners))
+    return sweep(np.array([start, end]), outline((2 * radius, 2 * radius), ROUND, corners))
 
 
 def cushion(corner: ArrayLike, opposite: ArrayLike, squareness: float = 6.0) -> Mesh:

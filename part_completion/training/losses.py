@@ -47,7 +47,8 @@ class Batch:
             kinds, parts = np.unique(grid.flat[filled], return_inverse=True)
             filled, parts, kinds = filled[parts < SLOTS], parts[parts < SLOTS], kinds[:SLOTS]
             types[i, : len(kinds)], present[i, : len(kinds)], part_grid[i].flat[filled] = kinds, True, parts
-            blocks[(i, parts, *(each // 2 for each in np.unravel_index(filled, voxels.SHAPE)))] = 1
+            x, y, z = np.unravel_index(filled, voxels.SHAPE)
+            blocks[i, parts, x // 2, y // 2, z // 2] = 1
             if len(filled):
                 weights = np.bincount(parts)[parts] ** -0.4  # so that small parts are not drowned
                 cells[i] = rng.choice(filled, _CELLS, p=weights / weights.sum())
