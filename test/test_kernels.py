@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -62,6 +63,8 @@ def test_whole_jobs_on_a_gpu_give_the_answers_of_the_cpu():
 def test_every_kernel_of_whole_jobs_compiles_for_an_h100(monkeypatch):
     """The simulator is plain Python, and so runs much that CUDA's compiler refuses. This needs no GPU."""
     pytest.importorskip("numba_cuda")
+    h100 = SimpleNamespace(compute_capability=(9, 0))
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: h100)  # helpers are compiled for it
     launched, launch = {}, Kernel._launch_on_cpu
 
     def record(self, count, inputs, out):
@@ -72,7 +75,9 @@ def test_every_kernel_of_whole_jobs_compiles_for_an_h100(monkeypatch):
     answers("cpu")
     assert len(launched) > 10
     for each, arguments in launched:
-        ptx, _ = cuda.compile_ptx(each._bound(_cuda_launcher, cuda=cuda), (int64, arguments), cc=(9, 0))
+        ptx, _ = cuda.compile_ptx(
+            each._bound(_cuda_launcher, cuda=cuda), (int64, arguments), cc=h100.compute_capability
+        )
         assert ".entry" in ptx
 
 

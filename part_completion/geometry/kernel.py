@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -121,6 +122,7 @@ class Kernel:
     def _on_cuda(self) -> Any:
         from numba import cuda
 
+        warnings.filterwarnings("ignore", ".*Grid size")  # small launches are meant, and each size would warn
         return cuda.jit(self._bound(_cuda_launcher, cuda=cuda))
 
     def _bound(self, launcher: Callable[..., None], **names: Any) -> FunctionType:
