@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from part_completion.assembly.model import Model
+from part_completion.assembly.scrutiny import scrutinise
 from part_completion.assembly.views import Views
 from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array
@@ -107,7 +108,10 @@ class Evidence:
         there = (on >= ENOUGH / 2) & (through < 0.3 * on)
         gone = (through >= self.least / 2) & (through > 1.5 * on) & self.was_present
         doubts = np.where(there, 0, self.doubts + gone * votes)
-        changed, waiting = (there & self.missing) | (doubts >= MAX_TRUST), gone & (doubts < MAX_TRUST)
+        changed, waiting = (
+            (there & self.missing & (on >= self.least)) | (doubts >= MAX_TRUST),
+            gone & (doubts < MAX_TRUST),
+        )
         kept = np.where(changed, 0, np.minimum(_MEMORY / (self.on + self.through + 1), 1))
         # Depth that fails to come back later does not put a part in a place that was seen empty.
         return replace(
@@ -116,7 +120,9 @@ class Evidence:
             through=kept * self.through + through * ~waiting,
             blank=kept * self.blank + blank * ~(self.missing & (blank > through)) * (on + through > 0),
             doubts=np.where(changed, 0, doubts),
-            stamps=np.where(there | ((through >= ENOUGH / 2) & (through > 2 * on)), stamp, self.stamps),
+            stamps=np.where(
+                (there & (changed | ~self.missing)) | ((through >= ENOUGH / 2) & (through > 2 * on)), stamp, self.stamps
+            ),
             changed=stamp if changed.any() else self.changed,
         )
 
@@ -124,6 +130,11 @@ class Evidence:
         """This, but with `other`'s account of the parts in `mask`."""
         names = "on", "through", "blank", "doubts", "stamps"
         return replace(self, **{name: np.where(mask, getattr(other, name), getattr(self, name)) for name in names})
+
+    def updated(self, other: Evidence) -> Evidence:
+        """With `other`'s verdicts, where this has none or only an older one."""
+        undecided = ~self.was_present & ~self.missing
+        return self.where((other.present | other.missing) & (undecided | (other.stamps > self.stamps)), other)
 
     def asserted(self, present: Array, missing: Array, stamp: int) -> Evidence:
         """With verdicts that come from elsewhere than the views."""
@@ -144,7 +155,9 @@ def judge(model: Model, T_world_model: Array, views: Views) -> tuple[Evidence, i
         first = int(np.flatnonzero(through[: agreeing[-1]] > on[: agreeing[-1]] + ENOUGH).max(initial=-1)) + 1
     for view, keyframe in list(enumerate(views.keyframes))[first:]:
         evidence = evidence.after(seen, view, keyframe.frame.stamp, keyframe.votes)
-    return _with_buried(evidence, model, T_world_model, views), views.keyframes[first].frame.stamp if first else 0
+    evidence = _with_buried(evidence, model, T_world_model, views)
+    recent = views.since(max(evidence.changed, views.keyframes[first].frame.stamp))
+    return _scrutinised(evidence, model, T_world_model, recent), views.keyframes[first].frame.stamp if first else 0
 
 
 def buried(model: Model, T_world_model: Array, views: Views) -> Array:
@@ -158,6 +171,20 @@ def _with_buried(evidence: Evidence, model: Model, T_world_model: Array, views: 
     """No part is inside the floor."""
     absent = (buried(model, T_world_model, views) > 0.3) & (evidence.on < ENOUGH)
     return evidence.asserted(np.zeros_like(absent), absent, views.keyframes[-1].frame.stamp)
+
+
+def _scrutinised(evidence: Evidence, model: Model, T_world_model: Array, views: Views) -> Evidence:
+    plain = evidence.present & (evidence.on > 5 * evidence.least) & (evidence.through < 0.03 * evidence.on)
+    flush = (
+        np.minimum(model.gaps, views.heights(transform(T_world_model, model.witnesses.points))) < 3 * model.tolerance
+    )
+    plain &= np.bincount(model.witnesses.parts, flush) < 0.6 * np.bincount(model.witnesses.parts)
+    dark = evidence.blank > 2 * (evidence.on + evidence.through + ENOUGH)
+    states = np.full(model.count, "unknown")
+    for part in np.flatnonzero(~plain & ~evidence.missing & ~dark):
+        states[part] = scrutinise(model, T_world_model, views, part, evidence.was_present)
+    stamp = views.keyframes[0].frame.stamp
+    return evidence.asserted((states == "present") & ~evidence.was_present, states == "missing", stamp)
 
 
 def _judge_by_cloud(model: Model, cloud: Array) -> Evidence:

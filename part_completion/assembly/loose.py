@@ -93,7 +93,7 @@ def _fitted(shape: Shape, thing: Surface, views: Views, up: Array, tolerance: fl
         if DEBUG:
             print("   rough", len(thing), round(scores[0], 2))
         return None
-    best = finder.polish(fit.best, views)
+    best = fit.best
     share = explained(model, best, thing.points[:: len(thing) // 1000 + 1]).mean()
     apart = max([shapes_apart(model, best, rival) for rival in fit.rivals], default=0.0)
     spread = best.estimate.spread(model.corners).max()

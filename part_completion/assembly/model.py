@@ -75,8 +75,9 @@ class Model:
     def only(self, part: int) -> Array:
         return np.arange(self.count) == part
 
-    def is_near(self, pose: Array, other: Array) -> bool:
-        return bool(np.abs(transform(pose, self.corners) - transform(other, self.corners)).max() < 0.02 * self.diameter)
+    def apart(self, pose: Array, other: Array) -> float:
+        """The furthest that a corner moves from one pose to the other."""
+        return float(np.linalg.norm(transform(pose, self.corners) - transform(other, self.corners), axis=1).max())
 
     @cached_property
     def witnesses(self) -> Samples:

@@ -74,14 +74,11 @@ class Planner:
 
         Parts that are unknown are obstacles. The model's origin is `height` above the floor.
         """
-        stuck = self._stuck(present, missing)
+        told, stuck = [part for part in self._first if missing[part]][:1], self._stuck(present, missing)
         for part in order:
-            if part in self._first or self._harm(part, present, missing, stuck) == (0, 0, 0):
-                shift = self._approach(part, ~missing, up, height)
-                if shift is not None:
-                    return part, shift
-                if part in self._first:
-                    break
+            allowed = part in told if told else self._harm(part, present, missing, stuck) == (0, 0, 0)
+            if allowed and (shift := self._approach(part, ~missing, up, height)) is not None:
+                return part, shift
         return None
 
     def _approach(self, part: int, built: Array, up: Array, height: float) -> Array | None:

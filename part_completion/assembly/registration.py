@@ -9,7 +9,7 @@ import numpy as np
 
 from part_completion.assembly.evidence import buried
 from part_completion.assembly.fitting.finder import Finder, Fit
-from part_completion.assembly.fitting.rivals import Hypothesis, disputed, explained
+from part_completion.assembly.fitting.rivals import Hypothesis, disputed, explained, is_symmetry
 from part_completion.assembly.fitting.subjects import MIN_POINTS, merged, on_supports, span
 from part_completion.assembly.model import Model
 from part_completion.assembly.views import Views
@@ -31,7 +31,6 @@ class Registration:
     ambiguous: bool  # whether there is such a pose
     doubt: str  # why this may not be the product; empty if it is
     scan: Surface  # what it explains
-    foreign: float  # the share of the scan about it that it does not
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,12 +70,23 @@ def register(
     if not found:
         return None
     chosen = _choose(found, views, earlier)
-    best = finder.polish(_preferred(model, chosen.fit, views, earlier), views)
+    fit = chosen.fit
+    best = _preferred(model, fit, views, earlier)
+    others = [each for each in (fit.best, *fit.equals) if each is not best]
+    best = best if best is fit.best else finder.polish(best, views)
+    contested = _contested(model, best, others, fit.rivals)
+    return Registration(best, contested, bool(contested.any()), _doubt(chosen, found), chosen.scan)
+
+
+def _contested(model: Model, best: Hypothesis, equals: list[Hypothesis], rivals: tuple[Hypothesis, ...]) -> Array:
+    """A symmetry of what is built gives an equal completion. Other parts that only look the same do not."""
+    differing = {each: parts for each in (*equals, *rivals) if (parts := disputed(model, best, each)).any()}
+    symmetric = [each for each in differing if each in equals and is_symmetry(model, best, each)]
     contested = np.zeros(model.count, bool)
-    # Each of the equal completions would have its own set of rivals. They all stand or fall together.
-    for rival in chosen.fit.rivals:
-        contested |= disputed(model, best, rival)
-    return Registration(best, contested, bool(chosen.fit.rivals), _doubt(chosen, found), chosen.scan, chosen.foreign)
+    for each, parts in differing.items():
+        if each not in symmetric and all(disputed(model, equal, each).any() for equal in symmetric):
+            contested |= parts
+    return contested
 
 
 def _candidates(

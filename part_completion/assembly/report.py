@@ -34,7 +34,7 @@ def report(kit: str, work: Work, settings: Settings, debug_image: Array | None =
     parts = {part: _missing_part(work, part, bool(sure[part])) for part in order}
     loose = {p: _loose_part(work, p) for p in order if p in work.loose and sure[p] and work.loose[p].stamp >= oldest}
     state, reason = _state(work, missing, precise)
-    step = _next_step(work, missing, parts, loose) if state == "building" else None
+    step = _next_step(work, missing, {part: each for part, each in parts.items() if each.sure}, loose)
     if state == "building" and step is None:
         reason += "; none can be moved into place in a straight line without shutting another out"
     states: dict[str, State] = {

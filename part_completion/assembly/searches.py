@@ -141,11 +141,11 @@ def _checked(work: Work, found: Registration | None, views: Views, scene: Scene)
     if found is None or np.linalg.norm((found.best.pose - body.pose)[:3, 3]) > product.model.diameter:
         return work
     tracked = Hypothesis(body.estimate, body.evidence, views)
-    if not product.model.is_near(found.best.pose, body.pose):
-        beaten = duel(product.model, tracked, found.best, views.since(body.evidence.changed)) == -1
+    if product.model.apart(found.best.pose, body.pose) > 0.02 * product.model.diameter:
+        beaten = duel(product.model, tracked, found.best, views.since(body.evidence.changed)).lost
         return _adopted(work, found, scene) if beaten or work.ambiguous else work
     fresh, evidence = _adopted(work, found, scene), body.evidence
-    evidence = evidence.where(~evidence.present & ~evidence.missing & (evidence.doubts == 0), found.best.evidence)
+    evidence = evidence.updated(found.best.evidence)
     finer = np.linalg.det(found.best.estimate.information) > 0.1 * np.linalg.det(body.estimate.information)
     ambiguous = work.ambiguous and found.ambiguous
     return replace(

@@ -27,6 +27,19 @@ class Glimpses:
 
 
 @dataclass(frozen=True, eq=False)
+class Rays:
+    """Pixels, in the world."""
+
+    eyes: Array  # (N, 3)
+    directions: Array  # (N, 3) of unit depth
+    depths: Array  # (N,) as measured
+    widths: Array  # (N,) metres across each, there
+
+    def __getitem__(self, chosen: Array) -> Rays:
+        return Rays(*(each[chosen] for each in vars(self).values()))
+
+
+@dataclass(frozen=True, eq=False)
 class Views:
     sightings: Sightings
     floor: Plane | None = None
@@ -83,6 +96,20 @@ class Views:
         for each, row in zip(self.keyframes, found, strict=True):
             _look(self.sightings.device, len(points), points, each.camera, *each.images, out=(row,))
         return Glimpses(found[:, 0], found[:, 1], found[:, 2], found[:, 3:].transpose(0, 2, 1))
+
+    def rays_at(self, points: Array, most: int) -> Rays:
+        """The pixels, in any view, that `points` fall in and that hold a measurement."""
+        seen = self.look(points)
+        view, index = np.nonzero(seen.measured > 0)
+        unique = np.unique(view * 2.0**32 + seen.pixels[view, index] @ [1, 2.0**16], return_index=True)[1]
+        view, index = (each[unique[:: len(unique) // most + 1]] for each in (view, index))
+        depths = seen.measured[view, index]
+        return Rays(self.eyes[view], self.rays(view, seen.pixels[view, index]), depths, depths / self.focals[view])
+
+    def depth_of_floor(self, rays: Rays) -> Array:
+        if self.floor is None:
+            return np.full(len(rays.depths), 1e6)
+        return self.floor.heights(rays.eyes) / np.maximum(-rays.directions @ self.floor.normal, 1e-6)
 
     def rays(self, view: Array, pixels: Array) -> Array:
         """(N, 3) directions of unit depth, in the world, through the (N, 2) pixels of the (N,) views."""

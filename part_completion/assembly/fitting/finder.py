@@ -9,7 +9,7 @@ import numpy as np
 
 from part_completion.assembly.evidence import judge
 from part_completion.assembly.fitting.refinement import Estimate, refine
-from part_completion.assembly.fitting.rivals import Hypothesis, duel
+from part_completion.assembly.fitting.rivals import Duel, Hypothesis, disputed, duel
 from part_completion.assembly.fitting.settling import Table
 from part_completion.assembly.fitting.subjects import evenly, telling_first
 from part_completion.assembly.fitting.voting import Ballot, attitudes
@@ -21,7 +21,7 @@ from part_completion.geometry.symmetry import SQUARE_TURNS, turns_about
 from part_completion.results import Array
 from part_completion.scene.sightings import FREE
 
-_ROUGH, _SETTLED, _RIVALS = 200, 40, 10  # poses kept at each stage
+_ROUGH, _SETTLED, _RIVALS, _FINALISTS = 200, 40, 10, 4  # poses kept at each stage
 _CLOSE = 0.8  # of the best rough score: a pose below it is no rival
 
 
@@ -82,20 +82,32 @@ class Finder:
 
     def fit(self, poses: Array, scores: Array, views: Views) -> Fit | None:
         """Refine the best rough poses, and let the views choose among them."""
+        model = self.model
         contenders = [self.examine(pose, views) for pose in poses[scores >= _CLOSE * scores[0]][:_RIVALS]]
         left = [each for each in contenders if each.evidence.present.any()]
         if not left:
             return None
-        best, verdicts = left[0], dict[Hypothesis, int | None]()
-        for each in left[1:]:
-            verdicts[each] = duel(self.model, best, each, best.views)
-            if verdicts[each] == -1:
-                best, verdicts = each, {}
-        for each in left:
-            if each is not best and each not in verdicts:
-                verdicts[each] = duel(self.model, best, each, best.views)
-        equals = tuple(each for each, verdict in verdicts.items() if verdict is None)
-        return Fit(best, equals, tuple(each for each, verdict in verdicts.items() if verdict in (0, -1)))
+        best, duels = self._tournament(left, finely=False)
+        others, best = [each for each in duels if not duels[each].won], self.polish(best, views)
+        # Where the choice would move a missing part, it is worth a closer look.
+        if model.count > 1:
+            close = [each for each in others if disputed(model, best, each, finely=True).any()][:_FINALISTS]
+        else:
+            close = [each for each in others if not duels[each].same][:_FINALISTS]
+        duels = {each: duels[each] for each in others if each not in close}
+        best, finals = self._tournament([best, *(self.polish(each, views) for each in close)], finely=True)
+        duels = {each: result for each, result in (duels | finals).items() if not result.won}
+        return Fit(best, *(tuple(each for each in duels if duels[each].same == same) for same in (True, False)))
+
+    def _tournament(self, entrants: list[Hypothesis], *, finely: bool) -> tuple[Hypothesis, dict[Hypothesis, Duel]]:
+        """The winner, and how it fares against each of the others."""
+        best, duels = entrants[0], dict[Hypothesis, Duel]()
+        for each in entrants[1:]:
+            duels[each] = duel(self.model, best, each, best.views, finely=finely)
+            if duels[each].lead < 0:
+                best, duels = each, {}
+        late = [each for each in entrants if each is not best and each not in duels]
+        return best, duels | {each: duel(self.model, best, each, best.views, finely=finely) for each in late}
 
     def examine(self, pose: Array, views: Views) -> Hypothesis:
         model, cell = self.model, self._table.cell
@@ -106,8 +118,13 @@ class Finder:
         return self._judged(estimate, views)
 
     def polish(self, guess: Hypothesis, views: Views) -> Hypothesis:
-        reaches = (self.model.tolerance,) * 2
-        estimate = refine(self.model, guess.pose, guess.views, guess.built, reaches, 10_000)
+        """Refine with many rays, and again if that was not enough to settle it."""
+        model, estimate = self.model, guess.estimate
+        for _ in range(3):
+            before = estimate.T_world_model
+            estimate = refine(model, before, guess.views, guess.evidence.present, (model.tolerance,) * 2, 6000)
+            if model.apart(before, estimate.T_world_model) < model.tolerance / 2:
+                break
         return self._judged(estimate, views)
 
     def _judged(self, estimate: Estimate, views: Views) -> Hypothesis:

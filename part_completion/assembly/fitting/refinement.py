@@ -114,7 +114,11 @@ class _Pairing:
         weights = (faces >= 0) * _tukey(gaps, 4 * spread + reach) / spread**2
         weights *= np.abs(depth - along) < 3 * reach + 4 * noise + 4 * pixel
 
-        past = np.flatnonzero((faces < 0) & (views.heights(transform(pose, points)) > 3 * noise))
+        # The floor would hold a model down by the parts that lie on it, and are not there.
+        above = views.heights(transform(pose, points)) > 3 * noise
+        if self._built.sum() > 1:
+            weights *= views.heights(transform(pose, points - normals * gaps[:, None])) > reach + 2 * noise
+        past = np.flatnonzero((faces < 0) & above)
         distance, closest, _ = model.triangles.nearest(points[past], 2 * reach, self._built)
         past, distance, closest = (each[np.isfinite(distance)] for each in (past, distance, closest))
         normals[past], gaps[past] = unit(points[past] - closest), distance

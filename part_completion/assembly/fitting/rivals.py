@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from part_completion.assembly.evidence import Evidence
 from part_completion.assembly.fitting.refinement import Estimate
 from part_completion.assembly.model import Model
-from part_completion.assembly.views import Views
+from part_completion.assembly.views import Rays, Views
 from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array
 from part_completion.scene.sightings import depth_noise
 
 _UNEXPLAINED, _SEEN_THROUGH = 5.0, 10.0  # the most that a pixel costs, in variances
 _SAMPLES, _RAYS = 2000, 2500
+_SAME = 0.005  # share of the surface in which equal shapes may differ
+_NEAR_ENOUGH = 0.0045  # metres between two places for a part that count as one
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,53 +55,65 @@ def misfit(model: Model, guess: Hypothesis) -> float:
     """The mean cost, in variances, of the pixels in which it should be seen."""
     if guess.views.cloud is not None:
         return 0.0
-    rays = _rays_at(transform(guess.pose, model.samples[:300].of(guess.built).inset(model.tolerance)), guess.views)
-    return float(_ray_costs(model, guess, *rays).sum() / max(len(rays[0]), 1))
+    rays = guess.views.rays_at(transform(guess.pose, model.samples[:300].of(guess.built).inset(model.tolerance)), _RAYS)
+    return float(_ray_costs(model, guess, rays).sum() / max(len(rays.depths), 1))
 
 
-def _astray(model: Model, a: Hypothesis, b: Hypothesis) -> tuple[Array, float]:
-    """The points, in the world, of what `a` has built and `b` has not; and their share of it."""
-    samples = model.samples[:_SAMPLES].of(a.built)
-    in_b = transform(inverse(b.pose) @ a.pose, samples.points)
-    off = np.isinf(model.triangles.nearest(in_b, model.tolerance, b.built)[0])
-    return transform(a.pose, samples.points[off]), float(samples.areas[off].sum() / max(samples.areas.sum(), 1e-12))
+@dataclass(frozen=True)
+class Duel:
+    same: bool  # both have built the same shape
+    lead: float = 0.0  # standard deviations by which the views favour the first
+    decisive: bool = False
+
+    @property
+    def won(self) -> bool:
+        return self.decisive and self.lead > 0
+
+    @property
+    def lost(self) -> bool:
+        return self.decisive and self.lead < 0
 
 
-def duel(model: Model, a: Hypothesis, b: Hypothesis, views: Views) -> int | None:
-    """1 if the views favour `a`, -1 if `b`, and 0 if they cannot tell. None if both have built the same shape."""
-    (only_a, share_a), (only_b, share_b) = _astray(model, a, b), _astray(model, b, a)
-    if max(share_a, share_b) < 0.005:
-        return None
+def duel(model: Model, a: Hypothesis, b: Hypothesis, views: Views, *, finely: bool = False) -> Duel:
+    """Holds the views against the places where two poses differ. `finely` needs poses that are fully refined."""
+    count, reach = (len(model.samples), model.tolerance / 2.5) if finely else (_SAMPLES, model.tolerance)
+    (only_a, share_a), (only_b, share_b) = _astray(model, a, b, count, reach), _astray(model, b, a, count, reach)
+    same = max(share_a, share_b) < _SAME
+    if len(only_a) + len(only_b) == 0 or (same and not finely):
+        return Duel(True)
     if views.cloud is not None:
         points = views.cloud[:: len(views.cloud) // _RAYS + 1]
         costs = [_cloud_costs(model, each, points) for each in (a, b)]
     else:
-        rays = _rays_at(np.vstack([only_a, only_b]), views)
-        costs = [_ray_costs(model, each, *rays) for each in (a, b)]
-    lead = costs[1] - costs[0]
+        rays = views.rays_at(np.vstack([only_a, only_b]), _RAYS * (1 + finely))
+        costs = [_ray_costs(model, each, rays) for each in (a, b)]
+    gains = costs[1] - costs[0]
+    lead, lopsided = gains.sum() / np.sqrt(gains @ gains + 100), abs(gains.sum()) / (np.abs(gains).sum() + 1e-9)
     # Many pixels make any bias significant, so the lead must also be lopsided.
-    decisive = abs(lead.sum()) > max(3 * np.sqrt(lead @ lead + 100), 0.3 * np.abs(lead).sum())
-    return int(np.sign(lead.sum())) if decisive else 0
+    return Duel(same, float(lead), bool(abs(lead) > 3 and lopsided > (0.2 if abs(lead) > 5 else 0.3)))
 
 
-def _rays_at(points: Array, views: Views) -> tuple[Array, Array, Array, Array]:
-    """The eye, the direction, the measured depth and the width of each pixel that one of `points` falls in."""
-    seen = views.look(points)
-    view, index = np.nonzero(seen.measured > 0)
-    unique = np.unique(view * 2.0**32 + seen.pixels[view, index] @ [1, 2.0**16], return_index=True)[1]
-    view, index = (each[unique[:: len(unique) // _RAYS + 1]] for each in (view, index))
-    depth = seen.measured[view, index]
-    return views.eyes[view], views.rays(view, seen.pixels[view, index]), depth, depth / views.focals[view]
+def is_symmetry(model: Model, a: Hypothesis, b: Hypothesis) -> bool:
+    """Whether the parts that `a` has built are the same shape in the pose of `b`."""
+    return _astray(model, a, replace(a, estimate=b.estimate), _SAMPLES, model.tolerance)[1] < _SAME
 
 
-def _ray_costs(model: Model, guess: Hypothesis, eyes: Array, rays: Array, depth: Array, pixel: Array) -> Array:
-    rays = rays @ guess.pose[:3, :3]
-    along, faces = model.triangles.cast(transform(inverse(guess.pose), eyes), rays, 2 * depth, guess.built)
-    slant = np.abs(np.einsum("ij,ij->i", rays, model.triangles.normals[faces]))
-    variances = ((depth - along) * slant / np.hypot(1.3 * depth_noise(depth) * slant, pixel)) ** 2
-    return np.where(
-        faces < 0, _UNEXPLAINED, np.minimum(variances, np.where(depth > along, _SEEN_THROUGH, _UNEXPLAINED))
-    )
+def _astray(model: Model, a: Hypothesis, b: Hypothesis, count: int, reach: float) -> tuple[Array, float]:
+    """The points, in the world, of what `a` has built and `b` has not; and the share that is plainly so."""
+    samples = model.samples[:count].of(a.built)
+    distance = model.triangles.nearest(transform(inverse(b.pose) @ a.pose, samples.points), model.tolerance, b.built)[0]
+    share = samples.areas[np.isinf(distance)].sum() / max(samples.areas.sum(), 1e-12)
+    return transform(a.pose, samples.points[distance > reach]), float(share)
+
+
+def _ray_costs(model: Model, guess: Hypothesis, rays: Rays) -> Array:
+    depth, directions = rays.depths, rays.directions @ guess.pose[:3, :3]
+    along, faces = model.triangles.cast(transform(inverse(guess.pose), rays.eyes), directions, 2 * depth, guess.built)
+    slant = np.abs(np.einsum("ij,ij->i", directions, model.triangles.normals[faces]))
+    variances = ((depth - along) * slant / np.hypot(1.3 * depth_noise(depth) * slant, rays.widths)) ** 2
+    costs = np.minimum(variances, np.where(depth > along, _SEEN_THROUGH, _UNEXPLAINED))
+    on_floor = np.minimum(((depth - guess.views.depth_of_floor(rays)) / (1.3 * depth_noise(depth))) ** 2, _UNEXPLAINED)
+    return np.where(faces < 0, on_floor, costs)
 
 
 def _cloud_costs(model: Model, guess: Hypothesis, points: Array) -> Array:
@@ -107,13 +121,12 @@ def _cloud_costs(model: Model, guess: Hypothesis, points: Array) -> Array:
     return np.minimum((distance / model.tolerance) ** 2, _UNEXPLAINED)
 
 
-def disputed(model: Model, best: Hypothesis, rival: Hypothesis) -> Array:
+def disputed(model: Model, best: Hypothesis, rival: Hypothesis, *, finely: bool = False) -> Array:
     """(P,) the parts that `best` lacks, and in whose places `rival` does not lack their like."""
-    witnesses = model.witnesses
-    in_rival = transform(inverse(rival.pose) @ best.pose, witnesses.points)
-    found = np.zeros(model.count, bool)
+    reach, share = (model.tolerance / 2, 0.0) if finely else (min(0.015 * model.diameter, _NEAR_ENOUGH), 0.008)
+    found, T_rival_best = np.zeros(model.count, bool), inverse(rival.pose) @ best.pose
     for part in np.flatnonzero(best.evidence.missing):
-        alike = rival.evidence.missing & (np.abs(model.areas / model.areas[part] - 1) < 0.05)
-        distance = model.triangles.nearest(in_rival[witnesses.parts == part], 1.3 * model.tolerance, alike)[0]
-        found[part] = np.isinf(distance).mean() > 0.01
+        alike = ~rival.evidence.present & (np.abs(model.areas / model.areas[part] - 1) < 0.05)
+        points = transform(T_rival_best, model.samples.points[model.samples.parts == part][:600])
+        found[part] = np.isinf(model.triangles.nearest(points, reach, alike)[0]).mean() > share
     return found

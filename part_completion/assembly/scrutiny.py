@@ -1,0 +1,47 @@
+"""A closer look at a part that the tally leaves in doubt: one that is small, mostly hidden, or all but flush.
+
+No single pixel tells a pane of glass from the floor 4 mm beneath it, but the median of hundreds does.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from part_completion.assembly.model import Model
+from part_completion.assembly.views import Views
+from part_completion.geometry.poses import inverse, transform
+from part_completion.results import Array, PartState
+from part_completion.scene.sightings import depth_noise
+
+_SAMPLES = 250
+_FEWEST = 8  # pixels
+_BIAS = 0.0015  # metres by which the pose, and so all of a part's pixels together, may be off
+
+
+def scrutinise(model: Model, pose: Array, views: Views, part: int, others: Array) -> PartState:
+    """`others` masks the parts that may hide it, or lie behind it."""
+    own = model.only(part)
+    rays = views.rays_at(transform(pose, model.samples.of(own)[:_SAMPLES].points), 8 * _SAMPLES)
+    eyes, directions = transform(inverse(pose), rays.eyes), rays.directions @ pose[:3, :3]
+    front, faces = model.triangles.cast(eyes, directions, among=own)
+    if np.count_nonzero(faces >= 0) < max(_FEWEST, 0.5 * len(faces)):
+        return "unknown"  # about a pixel wide: a camera may well see past it
+    rays, eyes, directions, front, faces = (each[faces >= 0] for each in (rays, eyes, directions, front, faces))
+    slant = np.abs(np.einsum("ij,ij->i", directions, model.triangles.normals[faces]))
+    behind = model.triangles.cast(eyes, directions, among=others & ~own)[0]
+    behind = np.minimum(behind, views.depth_of_floor(rays))
+    noise = np.hypot(depth_noise(front), 0.5 * rays.widths / np.maximum(slant, 0.05))
+    telling = (slant > 0.3) & ((behind - front) * slant > 2 * _BIAS)
+    errors, noise, slant = (each[telling] for each in (rays.depths - front, noise, slant))
+
+    near, far = np.abs(errors) < 3 * noise, errors >= 3 * noise
+    shown = np.count_nonzero(near | far)
+    if shown < _FEWEST:
+        return "unknown"
+    if near.sum() < 0.12 * shown:
+        return "missing"
+    offset = np.median((errors * slant)[near])
+    doubt = 3 * np.median((noise * slant)[near]) / np.sqrt(near.sum())
+    if offset > _BIAS + doubt:
+        return "missing"
+    return "present" if abs(offset) + doubt < 2 * _BIAS and near.sum() > 0.5 * len(errors) else "unknown"
