@@ -80,6 +80,12 @@ def passing(piece: Array, clutter: Clutter) -> bool:
     return fleeting(clutter.sightings, sample.stamps[0], centre, radius, reach)
 
 
+def stands_out(colours: Array, ground: Array) -> Array:
+    """Which colours are unlike those of a sample of the support."""
+    usual = np.median(ground, axis=0)
+    return np.abs(colours - usual).max(axis=1) > _CONTRAST + 3 * np.median(np.abs(ground - usual).max(axis=1))
+
+
 def with_flat_things(things: list[Array], relief: Array, ground: Array, clutter: Clutter) -> list[Array]:
     """Add the things that are too thin for depth alone: patches that rise a little, and stand out in colour.
 
@@ -87,10 +93,8 @@ def with_flat_things(things: list[Array], relief: Array, ground: Array, clutter:
     """
     if len(ground) == 0:
         return things
-    usual = np.median(ground, axis=0)
-    contrast = _CONTRAST + 3 * np.median(np.abs(ground - usual).max(axis=1))
     low = np.flatnonzero((relief > FAINT) & (relief < _LOW))
-    low = low[np.abs(clutter.surface.colours[low] - usual).max(axis=1) > contrast]
+    low = low[stands_out(clutter.surface.colours[low], ground)]
     low = low[np.abs(clutter.surface.normals[low] @ clutter.axes[:, 2]) > 0.7]
     for patch in clutter.connected(low):
         if len(patch) >= _MIN_PATCH and np.median(relief[patch]) > 1.5 * FAINT:
