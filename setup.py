@@ -11,9 +11,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={
-        NAME: ["py.typed", "evaluation/page.*", "ros/*.xml", "weights/*.safetensors", "demo/kits/**/*.*"]
-    },
+    package_data={NAME: ["py.typed", "evaluation/page.*", "ros/*.xml", "weights/*", "demo/kits/**/*.*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -40,7 +38,11 @@ setup(
         "trimesh>=4",
         "typer>=0.12",
     ],
-    extras_require={"cuda": ["numba-cuda"], "test": ["psutil", "pytest"], "lint": ["mypy", "ruff", "types-PyYAML"]},
+    extras_require={
+        "cuda": ["numba-cuda[cu13]"],
+        "test": ["psutil", "pytest"],
+        "lint": ["mypy", "ruff", "types-PyYAML"],
+    },
     entry_points={"console_scripts": ["part-completion = part_completion.cli.main:main"]},
     zip_safe=False,
 )

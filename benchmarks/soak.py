@@ -53,14 +53,15 @@ class Watch:
             self.wrong += self._cell.error(mesh, pose_of(each)) > 0.018  # 2% of the chair's height
 
 
-def soak(minutes: float = 30, calm: bool = False) -> None:
+def soak(minutes: float = 30, calm: bool = False, device: str = "auto") -> None:
     os.environ.update(isolated_environment())
     spin.start([])
     cell = Cell()
     sway = [looking((0, 0, 0.45), 1.45, 0.8 + 0.04 * np.sin(2 * np.pi * i / LOOP), 0.4) for i in range(LOOP)]
     loop, survey = ([(cell.film(view), view) for view in views] for views in (sway, around_chair(8)))
     command = [sys.executable, "-m", "part_completion.cli.main", "node", "--ros-args", "-p", f"kit:={CAD_KIT}"]
-    with subprocess.Popen([*command, "-p", "timeout:=300"]) as nodes, Rig(T_TOOL_CAMERA) as rig:
+    command += ["-p", "timeout:=300", "-p", f"device:={device}"]
+    with subprocess.Popen(command) as nodes, Rig(T_TOOL_CAMERA) as rig:
         try:
             for shot in survey:
                 rig.show(*shot)

@@ -3,11 +3,14 @@
 import ast
 import re
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 import yaml
 
+from part_completion.evaluation.report import FIGURES
+from part_completion.messages.discovery import PRESETS
 from part_completion.topics import NAMESPACE, TOPICS
 
 ROOT = Path(__file__).parent.parent
@@ -66,6 +69,31 @@ def test_the_launch_arguments_are_documented():
     module = ast.parse((ROOT / "launch/bringup.launch.py").read_text())
     (declared,) = (n.value for n in module.body if isinstance(n, ast.Assign) and n.targets[0].id == "ARGUMENTS")
     assert list(table("Launch arguments")) == list(ast.literal_eval(declared))
+
+
+def test_the_presets_the_figures_and_the_limits_are_documented():
+    cameras, evaluation, limits = (
+        (ROOT / f"docs/{name}.md").read_text() for name in ("cameras", "evaluation", "limits")
+    )
+    assert all(f"| `{name}` | `{depth}` | `{colour}` |" in cameras for name, (depth, colour) in PRESETS.items())
+    assert all(f"`{name}`" in evaluation for name in FIGURES)
+    stated = {
+        "assembly.kit_meshes": "MAX_FACES MAX_FILE_BYTES",
+        "assembly.kit_yaml": "MAX_PARTS MAX_YAML_BYTES",
+        "assembly.picture.reference": "MAX_PIXELS",
+        "geometry.clouds": "MAX_EXTENT",
+        "messages.cloud_files": "MAX_POINTS",
+        "messages.fields": "MAX_PIXELS",
+        "messages.stream": "MAX_QUEUED",
+        "messages.transforms": "MAX_LINKS",
+        "scene.detection": "MAX_CLUSTERS",
+        "scene.frames": "MAX_MAPPED_PIXELS",
+        "scene.fusion": "MAX_SURFELS",
+        "scene.sightings": "MAX_KEYFRAMES",
+    }
+    for module, names in stated.items():
+        for name in names.split():
+            assert f"| {getattr(import_module(f'part_completion.{module}'), name):,.0f} " in limits, name
 
 
 def test_package_xml_names_each_ros_package_that_is_imported():

@@ -9,6 +9,7 @@ import sys
 import zlib
 from collections import Counter
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from wire import COLOUR, DEPTH, METRES, MS, RGB, START, capture, image, info
 
 from part_completion.geometry.raster import pixel_rays
 from part_completion.messages.bags import read_frames
+from part_completion.messages.cloud_files import read_cloud
 from part_completion.messages.discovery import choose_topics
 from part_completion.messages.storage import typestore
 from part_completion.messages.stream import FrameStream
@@ -154,9 +156,12 @@ def refuse_oversized():
         stream = FrameStream(Settings(intrinsics="70 70 40 30"))
         stream.connect(choose_topics({topic: message.__msgtype__}, Settings(intrinsics="70 70 40 30")))
         assert through(stream, [(topic, message)], 0) == [] and stream.drops == {"too large": 1}, stream.problem
+    with NamedTemporaryFile(suffix=".pcd") as file, pytest.raises(InputError, match="past the limit"):
+        Path(file.name).write_text("FIELDS x y z\nWIDTH 900000000\nHEIGHT 1\nPOINTS 900000000\nDATA binary\n")
+        read_cloud(Path(file.name))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
-def test_images_past_the_limit_are_refused_under_a_cap_on_memory():
+def test_images_and_clouds_past_the_limit_are_refused_under_a_cap_on_memory():
     script = "import test_mutations; test_mutations.refuse_oversized()"
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, check=True)

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from part_completion import InputError, Pipeline
+from part_completion import InputError, Pipeline, Settings
+from part_completion import pipeline as stages
 from part_completion.demo import CAD_KIT
 from part_completion.demo.cell import T_TOOL_CAMERA, Cell, around_chair
 from part_completion.geometry.poses import rigid
@@ -148,6 +149,14 @@ def test_a_corrupt_frame_is_counted_and_moves_nothing(start, shots):
     diagnosed(rig, "camera", lambda status, _: status.level == status.OK)
 
 
+def test_when_time_jumps_back_the_scene_starts_afresh(start, shots):
+    _, rig = start()
+    stamp, earlier = scan(rig, shots), set(rig.poses("objects"))
+    replay = partial(rig.camera.send, *shots[0], age=1000 * 10**9)
+    rig.wait(lambda: rig.stamp("objects") < stamp and rig.poses("objects"), replay)
+    assert earlier.isdisjoint(rig.poses("objects"))
+
+
 def test_two_robots_keep_to_their_own_cameras_and_frames(start, shots):
     rigs = {}
     for robot in ("left", "right"):
@@ -233,6 +242,15 @@ def test_a_full_gpu_hands_over_to_the_cpu_with_its_map(start, shots, monkeypatch
     status = diagnosed(rig, "pipeline", lambda status, values: values["device"] == "cpu" and values["errors"] == "0")
     assert status.level == status.WARN and "out of memory" in status.message
     assert rig.poses("objects") and len(pipeline.snapshot().sightings.keyframes) >= len(shots)
+
+
+def test_a_gpu_that_is_full_at_the_start_is_given_up_only_if_the_choice_was_ours(monkeypatch, caplog):
+    monkeypatch.setattr(stages, "choose_device", lambda _: "cuda")
+    fail_once(monkeypatch, stages, "SceneMap", RuntimeError("CUDA_ERROR_OUT_OF_MEMORY"))
+    assert Pipeline().device == "cpu" and "carrying on on the CPU" in caplog.text
+    fail_once(monkeypatch, stages, "SceneMap", RuntimeError("CUDA_ERROR_OUT_OF_MEMORY"))
+    with pytest.raises(RuntimeError):
+        Pipeline(Settings(device="cuda"))
 
 
 def test_recorded_frames_of_ours_are_not_relayed(start):

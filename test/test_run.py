@@ -72,6 +72,9 @@ WAYS = {
     "compressed": lambda: resent(as_png, f"{wire.DEPTH}/compressedDepth"),
     "clouds": lambda: resent(as_cloud, "/camera/points"),
     "distorted": through_a_lens,
+    "triggered": lambda: wire.filmed(
+        replace(cases.frames()[i], stamp=wire.START + 8000 * i * wire.MS) for i in (0, 1, 3)
+    ),
 }
 
 

@@ -222,6 +222,19 @@ def test_with_no_tf_the_cameras_frame_serves(send):
     np.testing.assert_array_equal(frame.T_world_camera, np.eye(4))
 
 
+def test_a_fixed_and_a_wrist_camera_are_each_posed_at_their_own_stamps(send):
+    messages = [("/tf_static", wire.tf("world", "fixed"))]
+    for name in ("fixed", "wrist"):
+        messages += [
+            (f"/{name}/depth/camera_info", info()),
+            (f"/{name}/depth/image", image(METRES, "32FC1", frame=name)),
+        ]
+    messages += [("/tf", wire.tf("world", "wrist", rigid(None, (ms / 1e4, 0, 0)), START + ms * MS)) for ms in (-10, 30)]
+    frames, _ = send(messages, camera="fixed/depth/image,wrist/depth/image")
+    assert [frame.camera for frame in frames] == ["fixed", "wrist"]
+    np.testing.assert_allclose([frame.T_world_camera for frame in frames], [T_WORLD_CAMERA, np.eye(4)], atol=1e-9)
+
+
 def test_settings_stand_in_for_calibration_and_units(send):
     messages = capture(depth_info=None, depth=image(np.rint(METRES * 1e4).astype(np.uint16), "16UC1"))
     [frame], _ = send(messages, intrinsics="70 72 41 28.5", depth_scale=1e-4)

@@ -38,7 +38,8 @@ def decode_cloud(message: Message) -> tuple[Array, Array | None]:
             raise BadFrame("malformed", f"the cloud's field {name} does not fit its point_step and row_step")
         return strided(data, dtype, shape, (row_step, message.point_step), offset)
 
-    points = np.stack([column(axis, _FIELD_TYPES[fields[axis].datatype]) for axis in "xyz"], axis=-1)
+    with np.errstate(invalid="ignore"):  # a signalling NaN is no measurement either
+        points = np.stack([column(axis, _FIELD_TYPES[fields[axis].datatype]) for axis in "xyz"], axis=-1)
     packed = next((column(name, "u4") for name in ("rgb", "rgba") if name in fields), None)
     return points, None if packed is None else (packed[..., None] >> np.array([16, 8, 0], np.uint32)).astype(np.uint8)
 

@@ -33,9 +33,9 @@ class SimulatedCamera:
         mount = Builder(message_class, _OPTICAL, 0).transform("tool0", _OPTICAL, T_tool_camera)
         self._static.publish(TFMessage(transforms=[mount]))
 
-    def send(self, frame: Frame, T_world_tool: Array, **replaced: Any) -> None:
-        """Publish under the present time. `replaced` overwrites fields of the depth image."""
-        stamp = self._node.get_clock().now().nanoseconds
+    def send(self, frame: Frame, T_world_tool: Array, age: int = 0, **replaced: Any) -> None:
+        """Publish, stamped `age` nanoseconds ago. `replaced` overwrites fields of the depth image."""
+        stamp = self._node.get_clock().now().nanoseconds - age
         build, (height, width) = Builder(message_class, _OPTICAL, stamp), frame.depth.shape
         self._tf.publish(TFMessage(transforms=[build.transform(frame.world, "tool0", T_world_tool)]))
         lens = {"k": frame.intrinsics.ravel(), "r": np.eye(3).ravel(), "p": (frame.intrinsics @ np.eye(3, 4)).ravel()}
