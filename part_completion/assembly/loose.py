@@ -39,7 +39,7 @@ def with_loose_parts(work: Work, scene: Scene, layout: Layout, tolerance: float)
     """Look for the missing parts that are not yet tracked. A pose that may be off by `tolerance` is left out."""
     product, evidence = work.product, work.body.evidence
     order = product.planner.order(evidence.present, evidence.missing)
-    wanted = [part for part in order if part not in work.loose and work.vouched[part]]
+    wanted = [part for part in order if part not in work.loose]
     if not wanted or work.doubt:
         return work
     scene, layout = seen_since(scene, layout, work.loose_since)
@@ -91,21 +91,18 @@ def _fitted(shape: Shape, thing: Surface, views: Views, up: Array, tolerance: fl
     fit = finder.fit(poses, scores, views) if scores[0] > 0.35 else None
     if fit is None:
         if DEBUG:
-            print("   rough", len(thing), round(scores[0], 2))
+            DEBUG(thing, shape, f"rough {scores[0]:.2f}")
         return None
     best = fit.best
     share = explained(model, best, thing.points[:: len(thing) // 1000 + 1]).mean()
     apart = max([shapes_apart(model, best, rival) for rival in fit.rivals], default=0.0)
     spread = best.estimate.spread(model.corners).max()
     if DEBUG:
-        print(
-            "   fit",
-            len(thing),
-            round(scores[0], 2),
-            best.evidence.present,
-            "conf %.3f share %.2f apart %.4f spread %.4f cost %.2f"
-            % (best.evidence.conflict, share, apart, spread, misfit(model, best)),
-            DEBUG(shape, best),
+        DEBUG(
+            thing,
+            shape,
+            f"r {scores[0]:.2f} {best.evidence.present} on {best.evidence.on[0]:.0f} conf {best.evidence.conflict:.3f} share {share:.2f} apart {apart:.4f} spread {spread:.4f} cost {misfit(model, best):.2f}",
+            best,
         )
     if not best.evidence.present[0] or best.evidence.conflict > _MAX_CONFLICT or share < _MIN_EXPLAINED:
         return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from part_completion.assembly.evidence import buried
 from part_completion.assembly.fitting.finder import Finder, Fit
+from part_completion.assembly.fitting.play import without_play
 from part_completion.assembly.fitting.rivals import Hypothesis, disputed, explained, is_symmetry
 from part_completion.assembly.fitting.subjects import MIN_POINTS, merged, on_supports, span
 from part_completion.assembly.model import Model
@@ -73,7 +74,7 @@ def register(
     fit = chosen.fit
     best = _preferred(model, fit, views, earlier)
     others = [each for each in (fit.best, *fit.equals) if each is not best]
-    best = best if best is fit.best else finder.polish(best, views)
+    best = best if best is fit.best else without_play(model, finder.polish(best, views))
     contested = _contested(model, best, others, fit.rivals)
     return Registration(best, contested, bool(contested.any()), _doubt(chosen, found), chosen.scan)
 

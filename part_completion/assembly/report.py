@@ -32,7 +32,8 @@ def report(kit: str, work: Work, settings: Settings, debug_image: Array | None =
     sure = missing & work.vouched & precise & (not work.doubt)
     order = _order(product.planner, present.tobytes(), missing.tobytes())
     parts = {part: _missing_part(work, part, bool(sure[part])) for part in order}
-    loose = {p: _loose_part(work, p) for p in order if p in work.loose and sure[p] and work.loose[p].stamp >= oldest}
+    loose = {p: _loose_part(work, p) for p in order if p in work.loose and work.loose[p].stamp >= oldest}
+    loose = {} if work.doubt else loose
     state, reason = _state(work, missing, precise)
     step = _next_step(work, missing, {part: each for part, each in parts.items() if each.sure}, loose)
     if state == "building" and step is None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from part_completion.assembly.evidence import judge
+from part_completion.assembly.fitting.play import without_play
 from part_completion.assembly.fitting.refinement import Estimate, refine
 from part_completion.assembly.fitting.rivals import Duel, Hypothesis, disputed, duel
 from part_completion.assembly.fitting.settling import Table
@@ -97,7 +98,10 @@ class Finder:
         duels = {each: duels[each] for each in others if each not in close}
         best, finals = self._tournament([best, *(self.polish(each, views) for each in close)], finely=True)
         duels = {each: result for each, result in (duels | finals).items() if not result.won}
-        return Fit(best, *(tuple(each for each in duels if duels[each].same == same) for same in (True, False)))
+        return Fit(
+            without_play(model, best),
+            *(tuple(each for each in duels if duels[each].same == same) for same in (True, False)),
+        )
 
     def _tournament(self, entrants: list[Hypothesis], *, finely: bool) -> tuple[Hypothesis, dict[Hypothesis, Duel]]:
         """The winner, and how it fares against each of the others."""
