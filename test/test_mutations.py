@@ -111,7 +111,11 @@ def test_a_damaged_frame_is_counted_or_well_formed_and_the_next_one_is_right():
             scene_map.add(frame)
         causes += stream.drops
         stream.connect(choose_topics({topic: message.__msgtype__ for topic, message in capture()}, Settings()))
-        [frame] = through(stream, capture(), 2000 * MS)
+        frames = through(stream, capture(), 2000 * MS)
+        if "world" in stream.transforms.frames():  # the damage made a sound link above it, which has since been silent
+            assert frames == [] and "-> world" in stream.problem, seed
+            continue
+        [frame] = frames
         np.testing.assert_allclose(frame.depth, METRES, atol=6e-4)
         assert frame.stamp == START
         np.testing.assert_allclose(frame.T_world_camera, wire.T_WORLD_CAMERA, atol=1e-9, err_msg=str(seed))
