@@ -17,6 +17,7 @@ from part_completion.scene.sightings import MAX_TRUST, depth_noise
 
 ENOUGH = 6.0  # sightings, of a pixel or more each, before a part is judged
 _SLACK = 0.001  # metres by which a registered pose may be off
+_FAR_POINTS = 40  # witnesses by which a view that sees through a part is checked
 _MEMORY = 2000.0  # sightings kept, so that a long stream cannot outweigh a change
 
 
@@ -28,6 +29,7 @@ class Tally:
     through: Array
     blank: Array  # no depth came back
     held: Array  # bool: the part touches an excluded volume, so it may be in the gripper
+    trusted: Array  # bool: it is not held, nor does it read too deep
 
 
 def tally(model: Model, T_world_model: Array, views: Views, solid: Array | None = None) -> Tally:
@@ -62,7 +64,7 @@ def tally(model: Model, T_world_model: Array, views: Views, solid: Array | None 
         close.shape
     )
     held = np.logical_or.reduceat(held, starts, axis=1)
-    return Tally(on * (fills | (through > 0.1 * on)), through, counted(seen.measured == 0), held)
+    return Tally(on * (fills | (through > 0.1 * on)), through, counted(seen.measured == 0), held, ~held)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +115,12 @@ class Evidence:
             gone & (doubts < MAX_TRUST),
         )
         kept = np.where(changed, 0, np.minimum(_MEMORY / (self.on + self.through + 1), 1))
-        # Depth that fails to come back later does not put a part in a place that was seen empty.
+        # An empty place is blank too where nothing is behind it, so that blanks only offset what this view saw through.
         return replace(
             self,
             on=kept * self.on + on * ~waiting,
             through=kept * self.through + through * ~waiting,
-            blank=kept * self.blank + blank * ~(self.missing & (blank > through)) * (on + through > 0),
+            blank=kept * self.blank + np.minimum(blank, 2 * through) * ~self.missing,
             doubts=np.where(changed, 0, doubts),
             stamps=np.where(
                 (there & (changed | ~self.missing)) | ((through >= ENOUGH / 2) & (through > 2 * on)), stamp, self.stamps
@@ -147,7 +149,7 @@ def judge(model: Model, T_world_model: Array, views: Views) -> tuple[Evidence, i
     evidence = Evidence.none(model)
     if views.cloud is not None:
         return _judge_by_cloud(model, transform(inverse(T_world_model), views.cloud)), 0
-    seen, first = tally(model, T_world_model, views), 0
+    seen, first = _credible(tally(model, T_world_model, views), model, T_world_model, views), 0
     there = ((seen.on >= ENOUGH) & (seen.through < 0.3 * seen.on)).any(axis=0)
     on, through = seen.on[:, there].sum(axis=1), seen.through[:, there].sum(axis=1)
     agreeing = np.flatnonzero((on >= ENOUGH) & (through < 0.1 * on))
@@ -156,8 +158,26 @@ def judge(model: Model, T_world_model: Array, views: Views) -> tuple[Evidence, i
     for view, keyframe in list(enumerate(views.keyframes))[first:]:
         evidence = evidence.after(seen, view, keyframe.frame.stamp, keyframe.votes)
     evidence = _with_buried(evidence, model, T_world_model, views)
-    recent = views.since(max(evidence.changed, views.keyframes[first].frame.stamp))
-    return _scrutinised(evidence, model, T_world_model, recent), views.keyframes[first].frame.stamp if first else 0
+    stamps = np.array([each.frame.stamp for each in views.keyframes])
+    usable = seen.trusted & (stamps >= max(evidence.changed, stamps[first]))[:, None]
+    return _scrutinised(evidence, model, T_world_model, views, usable), views.keyframes[
+        first
+    ].frame.stamp if first else 0
+
+
+def _credible(seen: Tally, model: Model, T_world_model: Array, views: Views) -> Tally:
+    """Where views differ on a part, one that sees through it must end on something that the others allow."""
+    blank = seen.blank > 3 * seen.through + ENOUGH
+    differing, through = blank | ((seen.on >= ENOUGH) & (seen.on > seen.through)), seen.through.copy()
+    alike = np.linalg.norm(views.eyes[:, None] - views.eyes, axis=2) < 0.02
+    votes, numbers = np.array([each.votes for each in views.keyframes]), np.arange(len(views))
+    for part in np.flatnonzero(differing.any(axis=0) & (seen.through >= ENOUGH).any(axis=0)):
+        points = transform(T_world_model, model.witnesses.points[model.starts[part] :][:_FAR_POINTS])
+        # From one viewpoint, what is behind an empty place returns depth each time or never.
+        last = np.where(alike & blank[:, part], numbers, -1).max(axis=1)
+        steady = (last < 0) | ((numbers > last) & ((alike & (numbers > last[:, None])) @ votes >= MAX_TRUST))
+        through[:, part] *= steady & (views.false_depth(points) < 0.5)
+    return replace(seen, through=through, trusted=seen.trusted & (through == seen.through))
 
 
 def buried(model: Model, T_world_model: Array, views: Views) -> Array:
@@ -173,17 +193,16 @@ def _with_buried(evidence: Evidence, model: Model, T_world_model: Array, views: 
     return evidence.asserted(np.zeros_like(absent), absent, views.keyframes[-1].frame.stamp)
 
 
-def _scrutinised(evidence: Evidence, model: Model, T_world_model: Array, views: Views) -> Evidence:
+def _scrutinised(evidence: Evidence, model: Model, T_world_model: Array, views: Views, usable: Array) -> Evidence:
     plain = evidence.present & (evidence.on > 5 * evidence.least) & (evidence.through < 0.03 * evidence.on)
     flush = (
         np.minimum(model.gaps, views.heights(transform(T_world_model, model.witnesses.points))) < 3 * model.tolerance
     )
     plain &= np.bincount(model.witnesses.parts, flush) < 0.6 * np.bincount(model.witnesses.parts)
-    dark = evidence.blank > 2 * (evidence.on + evidence.through + ENOUGH)
     states = np.full(model.count, "unknown")
-    for part in np.flatnonzero(~plain & ~evidence.missing & ~dark):
-        states[part] = scrutinise(model, T_world_model, views, part, evidence.was_present)
-    stamp = views.keyframes[0].frame.stamp
+    for part in np.flatnonzero(~plain & ~evidence.missing & usable.any(axis=0)):
+        states[part] = scrutinise(model, T_world_model, views.among(usable[:, part]), part, evidence.was_present)
+    stamp = views.keyframes[-1].frame.stamp
     return evidence.asserted((states == "present") & ~evidence.was_present, states == "missing", stamp)
 
 

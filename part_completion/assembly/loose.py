@@ -24,7 +24,6 @@ from part_completion.scene.map import Scene
 _MAX_SHAPES, _MAX_THINGS = 12, 24  # the first in the order of assembly, and the largest
 _MIN_EXPLAINED = 0.8  # of a thing: a part that fits only some of it may be a larger one's likeness
 _MAX_CONFLICT = 0.03
-DEBUG = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,7 @@ def with_loose_parts(work: Work, scene: Scene, layout: Layout, tolerance: float)
     product, evidence = work.product, work.body.evidence
     order = product.planner.order(evidence.present, evidence.missing)
     wanted = [part for part in order if part not in work.loose]
-    if not wanted or work.doubt:
+    if not wanted or work.distrust:
         return work
     scene, layout = seen_since(scene, layout, work.loose_since)
     views, shapes = Views.of(scene, layout), list(dict.fromkeys(map(product.shape, wanted)))[:_MAX_SHAPES]
@@ -90,20 +89,11 @@ def _fitted(shape: Shape, thing: Surface, views: Views, up: Array, tolerance: fl
     poses, scores = finder.rough(thing, thing, up, views, (), thorough=False)
     fit = finder.fit(poses, scores, views) if scores[0] > 0.35 else None
     if fit is None:
-        if DEBUG:
-            DEBUG(thing, shape, f"rough {scores[0]:.2f}")
         return None
     best = fit.best
     share = explained(model, best, thing.points[:: len(thing) // 1000 + 1]).mean()
     apart = max([shapes_apart(model, best, rival) for rival in fit.rivals], default=0.0)
     spread = best.estimate.spread(model.corners).max()
-    if DEBUG:
-        DEBUG(
-            thing,
-            shape,
-            f"r {scores[0]:.2f} {best.evidence.present} on {best.evidence.on[0]:.0f} conf {best.evidence.conflict:.3f} share {share:.2f} apart {apart:.4f} spread {spread:.4f} cost {misfit(model, best):.2f}",
-            best,
-        )
     if not best.evidence.present[0] or best.evidence.conflict > _MAX_CONFLICT or share < _MIN_EXPLAINED:
         return None
     if max(apart, 2 * spread) > tolerance:

@@ -67,6 +67,12 @@ class Planner:
             built[part], left[part] = True, False
         return order
 
+    def shut_out(self, order: Sequence[int]) -> list[int]:
+        """The parts that have no straight way in once those before them are fitted."""
+        return [
+            part for step, part in enumerate(order) if self._exits(part).blockers[:, order[:step]].any(axis=1).all()
+        ]
+
     def next_step(
         self, order: Sequence[int], present: Array, missing: Array, up: Array, height: float
     ) -> tuple[int, Array] | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from part_completion.assembly.fitting.refinement import Estimate
 from part_completion.assembly.order import Planner
-from part_completion.assembly.work import Work
+from part_completion.assembly.work import GONE, Work
 from part_completion.geometry.poses import rigid, transform
 from part_completion.results import Array, AssemblyResult, AssemblyState, Box, LoosePart, MissingPart, NextStep
 from part_completion.results import PartState as State
@@ -21,19 +21,17 @@ _VISIBLE = 0.005  # share of the product's outside: a smaller part may stay unkn
 def report(kit: str, work: Work, settings: Settings, debug_image: Array | None = None) -> AssemblyResult:
     product, body, oldest = work.product, work.body, work.stamp - int(settings.max_age * 1e9)
     if body.lost is not None or body.stamp < oldest:
-        reason = (
-            "the assembly has moved or gone" if body.lost is not None else "the assembly was not seen for `max_age`"
-        )
+        reason = GONE if body.lost is not None else "the assembly was not seen for `max_age`"
         return AssemblyResult(kit, "searching", reason, body.stamp, debug_image=debug_image, units=product.units)
 
     present, missing = body.evidence.present, body.evidence.missing & (body.evidence.stamps >= oldest)
     spreads = np.maximum.reduceat(body.estimate.spread(product.model.witnesses.points), product.model.starts)
     precise = (2 * spreads <= settings.view_tolerance) | product.scanned
-    sure = missing & work.vouched & precise & (not work.doubt)
+    sure = missing & work.vouched & precise & (not work.distrust)
     order = _order(product.planner, present.tobytes(), missing.tobytes())
     parts = {part: _missing_part(work, part, bool(sure[part])) for part in order}
     loose = {p: _loose_part(work, p) for p in order if p in work.loose and work.loose[p].stamp >= oldest}
-    loose = {} if work.doubt else loose
+    loose = {} if work.distrust else loose
     state, reason = _state(work, missing, precise)
     step = _next_step(work, missing, {part: each for part, each in parts.items() if each.sure}, loose)
     if state == "building" and step is None:
@@ -65,8 +63,8 @@ def _state(work: Work, missing: Array, precise: Array) -> tuple[AssemblyState, s
         names = [product.parts[part].name for part in np.flatnonzero(mask)]
         return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
-    if work.doubt:
-        return "unsure", work.doubt
+    if work.distrust:
+        return "unsure", work.distrust
     if (missing & ~work.vouched).any():
         return (
             "unsure",

@@ -33,10 +33,10 @@ def work_from(found: Recognition, earlier: Work | None, kit: Kit, scene: Scene, 
     """Names, the assembly's frame and the choice among equal completions stay as they were."""
     assert found.T_world_assembly is not None and found.built is not None
     places = [found.T_world_assembly @ each.T_assembly_part for each in found.missing]
-    doubt, T_world_assembly = found.doubt or scene.doubt, found.T_world_assembly
+    floor, T_world_assembly = Views.of(scene, layout).floor, found.T_world_assembly
     if earlier is not None and earlier.body.lost is None:
         if _still_holds(earlier, found, places):
-            return replace(earlier, searched=scene.stamp, doubt=scene.doubt)
+            return earlier
         T_world_assembly = earlier.body.pose @ earlier.product.model.T_model_source
     back, names = inverse(T_world_assembly), _names(found.missing, places, earlier)
     parts = [KitPart("", "", _patches(found.built).moved(back), T_assembly_part=np.eye(4))]
@@ -51,10 +51,8 @@ def work_from(found: Recognition, earlier: Work | None, kit: Kit, scene: Scene, 
     body = Body(model, exact, evidence, scene.stamp, earlier.body.valid_from if earlier else 0)
     vouched, points = np.array([False, *(each.sure for each in found.missing)]), found.built.points
     scores = np.array([1, *(each.score for each in found.missing)])
-    work = Work(
-        product, body, vouched, scene.stamp, transform(inverse(pose), points), layout.up, None, scene.stamp, doubt=doubt
-    )
-    return replace(work, floor=Views.of(scene, layout).floor, scores=scores, loose_since=body.since)
+    work = Work(product, body, vouched, transform(inverse(pose), points), layout.up, floor, scene.stamp)
+    return replace(work, doubt=found.doubt, scores=scores, loose_since=body.since)
 
 
 def _patches(scan: Surface) -> Mesh:

@@ -21,7 +21,8 @@ _BIAS = 0.0015  # metres by which the pose, and so all of a part's pixels togeth
 def scrutinise(model: Model, pose: Array, views: Views, part: int, others: Array) -> PartState:
     """`others` masks the parts that may hide it, or lie behind it."""
     own = model.only(part)
-    rays = views.rays_at(transform(pose, model.samples.of(own)[:_SAMPLES].points), 8 * _SAMPLES)
+    points = transform(pose, model.samples.of(own)[:_SAMPLES].points)
+    rays = views.rays_at(points, 8 * _SAMPLES)
     eyes, directions = transform(inverse(pose), rays.eyes), rays.directions @ pose[:3, :3]
     front, faces = model.triangles.cast(eyes, directions, among=own)
     if np.count_nonzero(faces >= 0) < max(_FEWEST, 0.5 * len(faces)):
@@ -36,7 +37,9 @@ def scrutinise(model: Model, pose: Array, views: Views, part: int, others: Array
 
     near, far = np.abs(errors) < 3 * noise, errors >= 3 * noise
     shown = np.count_nonzero(near | far)
-    if shown < _FEWEST:
+    seen = views.look(points)
+    # A part that returns no depth is seen through at its ragged rim.
+    if shown < _FEWEST or np.count_nonzero((seen.depth > 0) & (seen.measured == 0)) > 2 * shown:
         return "unknown"
     if near.sum() < 0.12 * shown:
         return "missing"

@@ -12,18 +12,20 @@ from part_completion.assembly.kit import Kit
 from part_completion.assembly.product import Product
 from part_completion.assembly.registration import Earlier, Registration, register
 from part_completion.assembly.scanned import work_from
-from part_completion.assembly.tracking import Body
+from part_completion.assembly.tracking import Body, first_to_agree
 from part_completion.assembly.units import ASK_FOR_UNITS, likely_units
-from part_completion.assembly.views import Views, seen_since
-from part_completion.assembly.work import Work
+from part_completion.assembly.views import Views, scene_since, seen_since
+from part_completion.assembly.work import GONE, Work
 from part_completion.geometry.kernel import Device
 from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array
 from part_completion.scene.detection import Layout
 from part_completion.scene.map import Scene
+from part_completion.scene.sightings import views_apart
 from part_completion.settings import Settings
 
 _RECHECK_CAD, _RECHECK_PICTURE = 2 * 10**9, 10 * 10**9  # nanoseconds between searches for what is tracked and sure
+_NEWEST = 3  # frames in which an assembly that may have moved is looked for
 _NO_MATCH = "nothing in view matches the kit"
 
 
@@ -38,14 +40,16 @@ class Searches:
 
     def search(self, work: Work | None, scene: Scene, layout: Layout) -> tuple[Work | None, str]:
         """What is then known; and, if that is nothing or is lost, why."""
-        if work is not None and work.body.stamp < scene.stamp - self._settings.max_age * 1e9:
+        if work is not None and work.body.lost is None and work.body.stamp < scene.stamp - self._settings.max_age * 1e9:
             work = replace(work, body=replace(work.body, lost=work.body.stamp + 1))
-        if work is not None:
-            if work.body.valid_from > scene.stamp:
-                return work, "the assembly has moved or gone"
-            scene, layout = seen_since(scene, layout, work.body.valid_from)
-            if not self._is_due(work, scene.stamp):
-                return work, ""
+        if work is not None and (work.body.valid_from > scene.stamp or not _is_due(work, scene.stamp)):
+            return work, GONE
+        found, doubt = self._search(work, *seen_since(scene, layout, work.body.valid_from if work else 0))
+        if found is not None:
+            found = replace(found, searched=scene.stamp, discord=_discord(scene, found.body.since, found.discord))
+        return found, doubt
+
+    def _search(self, work: Work | None, scene: Scene, layout: Layout) -> tuple[Work | None, str]:
         if not layout.clusters:
             return work, "there is nothing in view"
         units = [work.product.units] if work else likely_units(self.kit, layout)
@@ -61,13 +65,6 @@ class Searches:
                 return found, ""
         return self._by_picture(units[0], work, scene, layout)
 
-    def _is_due(self, work: Work, stamp: int) -> bool:
-        if work.body.lost is not None:
-            return True
-        unsure = work.doubt or (work.body.evidence.missing & ~work.vouched).any()
-        period = _RECHECK_PICTURE if work.product.scanned else _RECHECK_CAD
-        return stamp - work.searched >= (1 if unsure else period)
-
     def _by_picture(self, units: str, work: Work | None, scene: Scene, layout: Layout) -> tuple[Work | None, str]:
         from part_completion.assembly.picture.search import complete_from_picture  # brings torch, which CAD spares
 
@@ -77,31 +74,68 @@ class Searches:
         found = complete_from_picture(kit, scene, layout, self._settings, self._device)
         self.debug_image = found.debug_image
         if found.T_world_assembly is None:
-            return work and replace(work, searched=scene.stamp), found.doubt
+            return work, found.doubt
         return work_from(found, work, kit, scene, layout, self._device), ""
 
     def _by_cad(
         self, products: list[Product], work: Work | None, scene: Scene, layout: Layout
     ) -> tuple[Work | None, str]:
-        views, earlier = Views.of(scene, layout), work and Earlier(work.body.pose, work.body.evidence.missing)
-        tried = {each: register(each.finder, layout, views, scene.voxel, earlier) for each in products}
+        views, tried = Views.of(scene, layout), {each: _registered(each, work, scene, layout) for each in products}
         doubts = {product: _doubt(product, found) for product, found in tried.items()}
         sound = [(product, found) for product, found in tried.items() if found and not doubts[product]]
         if len(sound) > 1:
             names = " and in ".join(product.units for product, _ in sound)
             return None, f"the kit's files state no units, and match the scan in {names}: {ASK_FOR_UNITS}"
         if work is not None and work.body.lost is None:
-            return _checked(work, sound[0][1] if sound else None, views, scene), ""
+            return _checked(work, sound[0][1], views, scene.stamp) if sound else work, ""
         if not sound:
-            doubt = max(doubts.values(), key=len)
-            return work, doubt + (f"; if it is in other units, {ASK_FOR_UNITS}" if self.kit.units is None else "")
+            hint = f"; if it is in other units, {ASK_FOR_UNITS}" if self.kit.units is None else ""
+            return work, scene.doubt or max(doubts.values(), key=len) + hint
         product, found = sound[0]
         if work is None:
-            body = _body(product, found.best)
-            work = Work(product, body, ~found.disputed, 0, np.empty((0, 3)), layout.up, views.floor, scene.stamp)
+            work = Work(product, _body(product, found.best), ~found.disputed, np.empty((0, 3)), layout.up, None, 0)
         elif found.best.evidence.present.sum() < min(2, work.body.evidence.was_present[product.scanned :].sum()):
-            return work, "the assembly has moved or gone, and only single parts are in view"
-        return _adopted(replace(work, up=layout.up, floor=views.floor), found, scene), ""
+            return work, f"{GONE}, and only single parts are in view"
+        return _adopted(replace(work, up=layout.up, floor=views.floor), found, scene.stamp), ""
+
+
+def _is_due(work: Work, stamp: int) -> bool:
+    if work.body.lost is not None or work.searched is None:
+        return True
+    unsure = work.distrust or (work.body.evidence.missing & ~work.vouched).any()
+    return stamp - work.searched >= (1 if unsure else _RECHECK_PICTURE if work.product.scanned else _RECHECK_CAD)
+
+
+def _discord(scene: Scene, since: int, before: str) -> str:
+    """Whether views disagree. A move of the assembly makes them, so that it is asked of those after it."""
+    after = scene_since(scene, since)
+    if not since or after.disagreement > 0:
+        return after.doubt
+    # A wrong hand-eye calibration looks like a move too, but only when the camera has moved.
+    poses = np.array([each.frame.T_world_camera for each in scene.sightings.keyframes])
+    split = len(poses) - len(after.sightings.keyframes)
+    watched = not 0 < split < len(poses) or views_apart(poses[:split], poses[split]).min() < 0.1
+    return before if watched else scene.doubt
+
+
+def _registered(product: Product, work: Work | None, scene: Scene, layout: Layout) -> Registration | None:
+    """Frames that came before any tracking may show the assembly in several places. The last of them counts."""
+    earlier = work and Earlier(work.body.pose, work.body.evidence.missing)
+
+    def since(stamp: int) -> Registration | None:
+        later, things = seen_since(scene, layout, stamp)
+        found = register(product.finder, things, Views.of(later, things), scene.voxel, earlier)
+        return found and replace(found, best=replace(found.best, since=max(found.best.since, stamp)))
+
+    found, views = since(0), Views.of(scene, layout)
+    if len(views) <= _NEWEST or (work is not None and work.body.lost is None):
+        return found
+    calm = scene.disagreement < scene.view_tolerance / 2
+    if found and not found.doubt and calm and not first_to_agree(_body(product, found.best), found.best.views, True):
+        return found
+    newest = since(views.keyframes[-_NEWEST].frame.stamp)
+    moved = first_to_agree(_body(product, newest.best), views) if newest and not newest.doubt else 0
+    return since(moved) if 0 < moved <= scene.stamp else found
 
 
 def _doubt(product: Product, found: Registration | None) -> str:
@@ -118,33 +152,30 @@ def _body(product: Product, found: Hypothesis) -> Body:
     return Body(product.model, found.estimate, found.evidence, stamp, found.since)
 
 
-def _adopted(work: Work, found: Registration, scene: Scene) -> Work:
+def _adopted(work: Work, found: Registration, stamp: int) -> Work:
     body = _body(work.product, found.best)
     return replace(
         work,
         body=replace(body, since=max(body.since, work.body.valid_from)),
         vouched=~found.disputed & (work.vouched if work.product.scanned else body.evidence.missing),
-        searched=scene.stamp,
-        stamp=scene.stamp,
+        stamp=stamp,
         points=transform(inverse(body.pose), found.scan.points),
         ambiguous=found.ambiguous,
-        doubt=scene.doubt,
     )
 
 
-def _checked(work: Work, found: Registration | None, views: Views, scene: Scene) -> Work:
+def _checked(work: Work, found: Registration, views: Views, stamp: int) -> Work:
     """Tracking has seen every frame, and knows what the views at hand may not. It yields only to a better pose."""
     product, body = work.product, work.body
-    work = replace(work, searched=scene.stamp, doubt=scene.doubt)
-    if found is not None and body.evidence.was_present.sum() == 1 < found.best.evidence.present.sum():
-        return _adopted(replace(work, loose={}), found, scene)  # what was followed may have been a loose part
-    if found is None or np.linalg.norm((found.best.pose - body.pose)[:3, 3]) > product.model.diameter:
+    if body.evidence.was_present.sum() == 1 < found.best.evidence.present.sum():
+        return _adopted(replace(work, loose={}), found, stamp)  # what was followed may have been a loose part
+    if np.linalg.norm((found.best.pose - body.pose)[:3, 3]) > product.model.diameter:
         return work
     tracked = Hypothesis(body.estimate, body.evidence, views)
     if product.model.apart(found.best.pose, body.pose) > 0.02 * product.model.diameter:
         beaten = duel(product.model, tracked, found.best, views.since(body.evidence.changed)).lost
-        return _adopted(work, found, scene) if beaten or work.ambiguous else work
-    fresh, evidence = _adopted(work, found, scene), body.evidence
+        return _adopted(work, found, stamp) if beaten or work.ambiguous else work
+    fresh, evidence = _adopted(work, found, stamp), body.evidence
     evidence = evidence.updated(found.best.evidence)
     finer = np.linalg.det(found.best.estimate.information) > 0.1 * np.linalg.det(body.estimate.information)
     ambiguous = work.ambiguous and found.ambiguous

@@ -13,7 +13,7 @@ from part_completion.assembly.views import Views
 from part_completion.results import Array
 
 _RAYS = 500
-_SIGNIFICANT = 25.0  # chi-squared, in six degrees of freedom
+_SIGNIFICANT = 14.0  # chi-squared, in six degrees of freedom
 _STILL = 0.003  # metres: the least move that one frame is trusted with; searches take up smaller ones
 _CHASE = 0.03, 0.02, 0.012, 0.006  # of the thing's size: how far off it may be at each step
 
@@ -37,8 +37,8 @@ class Body:
         return self.since if self.lost is None else self.lost
 
 
-def followed(body: Body, view: Views) -> tuple[Body, Tally]:
-    """The body after the one frame in `view`, and what that frame saw of it."""
+def followed(body: Body, view: Views) -> Body:
+    """The body after the one frame in `view`."""
     model, solid, (keyframe,) = body.model, body.evidence.was_present, view.keyframes
     stamp, seen = keyframe.frame.stamp, tally(model, body.pose, view, solid)
     if (seen.on + seen.through)[0, solid].sum() >= ENOUGH:
@@ -49,7 +49,24 @@ def followed(body: Body, view: Views) -> tuple[Body, Tally]:
             body = replace(body, stamp=stamp, lost=None)
     if body.lost is None:
         body = replace(body, evidence=body.evidence.after(seen, 0, stamp, keyframe.votes))
-    return body, seen
+    return body
+
+
+def first_to_agree(body: Body, views: Views, quickly: bool = False) -> int:
+    """The stamp from which all views agree with a body's pose; 0 if they all do.
+
+    `quickly` asks only the first and the last that show it, which is enough to tell whether it ever moved.
+    """
+    numbers = np.arange(len(views))
+    for order in (numbers[::-1], numbers)[: 1 + quickly]:
+        for number in order:
+            view = views.among(numbers == number)
+            after, stamp = followed(replace(body, stamp=-1), view), view.keyframes[0].frame.stamp
+            if after.lost is not None or after.estimate is not body.estimate:
+                return stamp + 1
+            if quickly and after.stamp == stamp:
+                break
+    return 0
 
 
 def _chased(body: Body, near: Estimate, seen: Tally, view: Views) -> tuple[Body, Tally]:

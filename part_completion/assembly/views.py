@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array
 from part_completion.scene.detection import Layout
 from part_completion.scene.map import Scene
-from part_completion.scene.sightings import Keyframe, Sightings
+from part_completion.scene.sightings import Keyframe, Sightings, depth_noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,9 @@ class Views:
     def since(self, stamp: int) -> Views:
         return replace(self, sightings=_since(self.sightings, stamp)) if stamp else self
 
+    def among(self, chosen: Array) -> Views:
+        return replace(self, sightings=Sightings(tuple(compress(self.keyframes, chosen)), self.sightings.device))
+
     def shows(self, T_world_model: Array, points: Array) -> bool:
         """Whether any of a model's points, or their middle, is in a picture."""
         return bool(self.look(transform(T_world_model, np.vstack([points, points.mean(axis=0)]))).depth.any())
@@ -106,6 +110,24 @@ class Views:
         depths = seen.measured[view, index]
         return Rays(self.eyes[view], self.rays(view, seen.pixels[view, index]), depths, depths / self.focals[view])
 
+    def false_depth(self, points: Array) -> Array:
+        """(V,) of the pixels that see past `points`, the share that more views contradict than confirm.
+
+        A shiny face reads too deep: in mid-air, or beneath a floor that is there.
+        """
+        seen = self.look(points)
+        view, index = np.nonzero(seen.depth < seen.clear)
+        depths = seen.measured[view, index]
+        rays = Rays(self.eyes[view], self.rays(view, seen.pixels[view, index]), depths, depths / self.focals[view])
+        floor = self.depth_of_floor(rays)
+        sunk = depths > floor + 6 * depth_noise(depths)
+        ends = self.look(rays.eyes + rays.directions * np.where(sunk, floor, depths)[:, None])
+        margin = 3 * depth_noise(depths) + 4 * rays.widths
+        there = ((ends.measured > 0) & (np.abs(ends.measured - ends.depth) < margin)).sum(axis=0)
+        past = (ends.depth < ends.clear - margin).sum(axis=0)
+        false = np.where(sunk, there >= past, past > there)
+        return np.bincount(view, false, len(self)) / np.bincount(view, None, len(self)).clip(1)
+
     def depth_of_floor(self, rays: Rays) -> Array:
         if self.floor is None:
             return np.full(len(rays.depths), 1e6)
@@ -123,7 +145,11 @@ def seen_since(scene: Scene, layout: Layout, stamp: int) -> tuple[Scene, Layout]
         return scene, layout
     clusters = [replace(each, surface=each.surface[each.surface.stamps >= stamp]) for each in layout.clusters]
     kept = sorted((each for each in clusters if len(each.surface) >= 10), key=lambda each: -len(each.surface))
-    return replace(scene, sightings=_since(scene.sightings, stamp)), replace(layout, clusters=tuple(kept))
+    return scene_since(scene, stamp), replace(layout, clusters=tuple(kept))
+
+
+def scene_since(scene: Scene, stamp: int) -> Scene:
+    return replace(scene, sightings=_since(scene.sightings, stamp)) if stamp else scene
 
 
 def _since(sightings: Sightings, stamp: int) -> Sightings:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from part_completion.assembly.evidence import Evidence
 from part_completion.assembly.product import Product
 from part_completion.assembly.tracking import Body, followed
 from part_completion.assembly.views import Views
@@ -13,6 +14,7 @@ from part_completion.geometry.planes import Plane
 from part_completion.results import Array
 from part_completion.scene.sightings import Keyframe, Sightings
 
+GONE = "the assembly has moved or gone"
 _LOOSE_A_FRAME = 3  # they take turns, so that a frame's cost is bounded
 
 
@@ -21,30 +23,41 @@ class Work:
     product: Product
     body: Body
     vouched: Array  # (P,) the parts whose places a search found to be beyond dispute
-    searched: int  # the stamp of the scene in which it was last looked for
     points: Array  # (N, 3) what is built, as scanned, in the model's frame
     up: Array
     floor: Plane | None
     stamp: int  # of the newest frame that it takes account of
+    searched: int | None = None  # the stamp of the scene in which it was last looked for; None if it should be again
     ambiguous: bool = False  # another pose explains the scan as well
-    doubt: str = ""  # why no part is sure
+    doubt: str = ""  # why a picture search trusts none of its answer
+    discord: str = ""  # how the views disagree, if they do
     loose: dict[int, Body] = field(default_factory=dict)  # by the part that each is
     loose_since: int = 0  # before this, frames may show parts that have since been picked up
     scores: Array | None = None  # (P,) from a search that gives its own
 
+    @property
+    def distrust(self) -> str:
+        """Why no pose is sure; empty if one may be."""
+        return self.discord or self.doubt
+
     def after(self, keyframe: Keyframe) -> Work:
         view, stamp = Views(Sightings((keyframe,), keyframe.device), self.floor), keyframe.frame.stamp
-        body, _ = followed(self.body, view)
+        body = followed(self.body, view)
+        # One frame cannot tell an empty place from a face that reads too deep. A search, which has them all, can.
+        gone = body.evidence.missing & ~self.body.evidence.missing
+        if gone.any():
+            body = replace(body, evidence=body.evidence.where(gone, Evidence.none(body.model)))
         fitted = body.evidence.present & self.body.evidence.missing
         loose = {part: each for part, each in self.loose.items() if not body.evidence.present[part]}
         in_sight = [part for part, each in loose.items() if view.shows(each.pose, each.model.corners)]
         for part in sorted(in_sight, key=lambda part: loose[part].stamp)[:_LOOSE_A_FRAME]:
-            loose[part] = followed(loose[part], view)[0]
+            loose[part] = followed(loose[part], view)
         loose = {part: each for part, each in loose.items() if each.lost is None and not _held(each, keyframe)}
         return replace(
             self,
             body=body,
             vouched=self.vouched & ~fitted,
+            searched=None if gone.any() else self.searched,
             stamp=max(stamp, self.stamp),
             loose=loose,
             loose_since=stamp if np.any(fitted) or len(loose) < len(self.loose) else self.loose_since,

@@ -42,10 +42,18 @@ class Canvas:
         across = unit(np.cross(normals, np.eye(3)[np.argmin(np.abs(normals), axis=1)]))
         corners = _HEXAGON @ np.stack([across, np.cross(normals, across)], axis=1) * radii[:, None, None]
         faces = _FAN + 6 * np.arange(len(points))[:, None, None]
-        depth, face = self._render(Mesh((points[:, None] + corners).reshape(-1, 3), faces.reshape(-1, 3)))
         shaded = PAPER + (colours * self._shade(points, normals) - PAPER) * np.reshape(opacity, (-1, 1))
+        mesh = Mesh((points[:, None] + corners).reshape(-1, 3), faces.reshape(-1, 3))
+        self._paint(mesh, np.repeat(shaded, len(_FAN), axis=0))
+
+    def solid(self, mesh: Mesh, colours: Array) -> None:
+        """Draw a mesh, with a colour for each face."""
+        self._paint(mesh, colours * self._shade(mesh.vertices[mesh.faces[:, 0]], mesh.normals))
+
+    def _paint(self, mesh: Mesh, shaded: Array) -> None:
+        depth, face = self._render(mesh)
         nearer = depth < self._depth
-        self._pixels[nearer], self._depth[nearer] = shaded[face[nearer] // len(_FAN)], depth[nearer]
+        self._pixels[nearer], self._depth[nearer] = shaded[face[nearer]], depth[nearer]
 
     def deepen(self) -> None:
         """Darken what lies just behind something nearer, which makes shapes of one colour stand apart."""
