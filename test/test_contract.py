@@ -104,6 +104,14 @@ def test_package_xml_names_each_ros_package_that_is_imported():
     assert used <= set(re.findall(r"<exec_depend>(.*)</", (ROOT / "package.xml").read_text()))
 
 
+def test_every_data_file_is_packaged():
+    package, setup = ROOT / "part_completion", ast.parse((ROOT / "setup.py").read_text())
+    (given,) = (n.value for n in ast.walk(setup) if isinstance(n, ast.keyword) and n.arg == "package_data")
+    packaged = {file for pattern in ast.literal_eval(given.values[0]) for file in package.glob(pattern)}
+    files = {file for file in package.rglob("*.*") if file.suffix != ".py" and "__pycache__" not in file.parts}
+    assert files <= packaged
+
+
 @pytest.fixture(scope="module")
 def nodes(ros):
     from part_completion.ros.rig import running_nodes

@@ -16,7 +16,8 @@ from part_completion.results import InputError
 
 def start(arguments: list[str]) -> None:
     """rclpy's own signal handlers would end the context under the feet of threads that still use it."""
-    sys.setswitchinterval(0.001)  # or each of the executor's calls into C waits 5 ms for a search to let go of the GIL
+    # Or each of a frame's many calls into C would then wait 5 ms for a search to let go of the GIL.
+    sys.setswitchinterval(0.0002)
     try:
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
