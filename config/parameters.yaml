@@ -63,3 +63,9 @@
 
     # Semantic network weights (safetensors). Unset, the shipped ones.
     # weights: ""
+
+    # How a picture kit is completed. `network` alone calls nothing sure.
+    # method: "both"
+
+    # Assembly network weights. Unset, the shipped ones.
+    # assembly_weights: ""

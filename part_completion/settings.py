@@ -43,6 +43,10 @@ class Settings(BaseModel):
     max_age: float = Field(default=60.0, gt=0, description="Seconds for which a result stays while it is unseen.")
     timeout: float = Field(default=30.0, gt=0, description="Seconds after which the `complete` service fails.")
     weights: str = Field(default="", description="Semantic network weights (safetensors). Unset, the shipped ones.")
+    method: Literal["both", "search", "network"] = Field(
+        default="both", description="How a picture kit is completed. `network` alone calls nothing sure."
+    )
+    assembly_weights: str = Field(default="", description="Assembly network weights. Unset, the shipped ones.")
 
     @field_validator("intrinsics")
     @classmethod

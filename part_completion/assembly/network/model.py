@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from part_completion.assembly.network.inputs import CELLS
 from part_completion.results import Array
@@ -197,8 +196,7 @@ class CompletionNetwork(nn.Module):
 
         # Cross-modal attention: tokens of space, and tokens of the two images.
         spatial = self.to_tokens(_merged(blocks))
-        with sdpa_kernel(SDPBackend.MATH):  # on so few tokens, the fused kernels are slower
-            tokens = self.attention(torch.cat([spatial.flatten(1, 3), pictured + differing], 1) + self.places)
+        tokens = self.attention(torch.cat([spatial.flatten(1, 3), pictured + differing], 1) + self.places)
         spatial = tokens[:, : (CELLS // 4) ** 3].reshape(spatial.shape)
 
         blocks = self.blocks(blocks + _split(self.from_tokens(spatial)))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from part_completion.geometry.poses import unit
+from part_completion.assembly.picture.nearness import Nearness
+from part_completion.geometry.poses import about_z, unit
+from part_completion.geometry.symmetry import SQUARE_TURNS
 from part_completion.results import Array
 
 _PARALLEL = np.cos(np.radians(6))
@@ -23,6 +25,38 @@ def square_frames(points: Array, normals: Array, up: Array | None = None) -> tup
     frames = np.stack([np.cross(y, z), y, z], axis=2)
     alignment = np.abs(normals[:600] @ frames).max(axis=2)
     return frames, np.clip((alignment - _PARALLEL) / (1 - _PARALLEL), 0, 1).mean(axis=1)
+
+
+def upright_frame(points: Array, normals: Array, up: Array) -> Array:
+    """The (3, 3) frame in which a product stands square: by its faces or, if few of them agree, by its mirror."""
+    frames, shares = square_frames(points, normals, up)
+    frame, local = frames[shares.argmax()], points @ frames[shares.argmax()]
+    local = (local - (local.min(axis=0) + local.max(axis=0)) / 2) / np.ptp(local, axis=0).max()
+    upright = np.abs(normals[:2000] @ frame)
+    upright = upright[upright[:, 2] < 0.5]
+    if len(upright) and np.mean(upright.max(axis=1) > 0.99) > 0.75:
+        return frame
+    nearness, yaws = Nearness.of(local[:20_000]), np.radians(np.arange(0, 180, 3))
+
+    def mirrored(yaws: Array, count: int) -> Array:
+        across = np.column_stack([np.cos(yaws), np.sin(yaws), 0 * yaws]).astype(np.float32)
+        heights = across @ local[:count].T
+        planes = (heights.min(axis=1) + heights.max(axis=1))[:, None] / 2 + np.linspace(-0.06, 0.06, 13)
+        steps = 2 * (planes[..., None] - heights[:, None]).astype(np.float32)
+        images = local[:count].astype(np.float32) + steps[..., None] * across[:, None, None]
+        return nearness.at(images).mean(axis=2).max(axis=1)
+
+    fits = mirrored(yaws, 200)
+    fine = yaws[fits.argmax()] + np.radians(np.linspace(-3, 3, 13))
+    finer = mirrored(np.append(fine, [0, np.pi / 2]), 800)
+    if finer[:-2].max() < 1.08 * finer[-2:].max():
+        return frame
+    return frame @ about_z(fine[finer[:-2] > 0.99 * finer[:-2].max()].mean())
+
+
+def nearest_square(turns: Array) -> Array:
+    """The nearest of the 24 square turns to each of (B, 3, 3)."""
+    return SQUARE_TURNS[(turns.reshape(-1, 9) @ SQUARE_TURNS.reshape(-1, 9).T).argmax(axis=1)]
 
 
 def _modes(normals: Array, count: int = 5) -> Array:

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import ndimage
 
 from part_completion.assembly.picture.candidates import RELIEF, Candidate, Candidates
+from part_completion.assembly.picture.nearness import Nearness
 from part_completion.assembly.picture.scan import Scan
-from part_completion.assembly.picture.symmetries import MAX_SYMMETRIES, Nearness, Symmetry, find_symmetries
+from part_completion.assembly.picture.symmetries import MAX_SYMMETRIES, Symmetry, find_symmetries
 from part_completion.geometry.clouds import cell_keys
 from part_completion.geometry.kernel import Kernel, inlined
 from part_completion.geometry.poses import transform
@@ -62,6 +63,15 @@ class Built:
         return np.quantile(self.surface[:, :3], [0.001, 0.999], axis=0)
 
     @cached_property
+    def middle(self) -> Array:
+        """On each mirror that it has; along other axes, in the middle of its bounds."""
+        middle = self.bounds.mean(axis=0)
+        for symmetry in self.symmetries:
+            if symmetry.mirror is not None:
+                middle[symmetry.mirror] = symmetry.pose[symmetry.mirror, 3] / 2
+        return middle
+
+    @cached_property
     def orphans(self) -> list[Array]:
         """For each symmetry, the rows of `surface` that it carries into empty space, so carried."""
         share = min(_ORPHAN_SOURCES / len(self.surface), 1)
@@ -94,7 +104,7 @@ class Built:
         return self._profiles[np.arange(3), _bins(offsets)]
 
     def touch(self, candidates: Candidates, which: Array, poses: Array, coarseness: int) -> Array:
-        """For each posed candidate, the gap, and the areas of the surface that are in it, on it, and against its sides."""
+        """For each posed candidate: the gap, and the areas of the surface in it, on it, and against its sides."""
         touches = np.zeros((len(which), ORPHANS + MAX_SYMMETRIES))
         tolerance = max(0.006, 0.002 / self.scan.size * self.scan.filmed)
         inputs = (

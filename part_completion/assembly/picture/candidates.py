@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import cKDTree
-from scipy.spatial.transform import Rotation
 
 from part_completion.assembly.kit import KitPart
 from part_completion.assembly.picture.axes import square_frames
 from part_completion.assembly.picture.rendering import draw
+from part_completion.geometry.clouds import cell_keys
 from part_completion.geometry.kernel import Device
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import box_around, inverse, transform
+from part_completion.geometry.symmetry import SQUARE_TURNS
+from part_completion.geometry.triangles import Triangles
 from part_completion.results import Array
 
 RELIEF = 48  # cells across a relief
-_TURNS = Rotation.create_group("O").as_matrix().round()
-_SAME = 0.012  # shapes nearer than this count as one
+_SAME = 0.01  # shapes nearer than this count as one
+_FEW_FACES = 1500
 _FAR = 200.0  # a camera this far off draws in parallel
 
 
@@ -28,10 +29,13 @@ class Candidate:
     part: KitPart
     T_part_box: Array  # in metres
     mesh: Mesh  # this and the rest are in the box's frame
+    triangles: Triangles
     half: Array  # (3,) of the box's sides
     points: Array  # (N, 3), in random order
     normals: Array
     stances: Array  # (S, 3, 3) the distinct ways to stand it square
+    second: Array  # (3, 3) to the frame that its faces favour over its box; the identity if they do not
+    flatness: float  # 1 if it has faces that could lie square to others, 0 if it is round
 
     @classmethod
     def of(cls, part: KitPart, size: float) -> Candidate:
@@ -42,17 +46,19 @@ class Candidate:
         tightest = (volumes * (1.1 - 0.1 * shares)).argmin()
         box = box_around(part.mesh.vertices[np.unique(part.mesh.faces)], frames[tightest])
         T_box_part, axes, half = inverse(box.T_world_box), frames[tightest], box.size / size / 2
-        mesh = Mesh(transform(T_box_part, part.mesh.vertices) / size, part.mesh.faces)
+        mesh = _coarsened(Mesh(transform(T_box_part, part.mesh.vertices) / size, part.mesh.faces))
         points = transform(T_box_part, points) / size
 
         # A splayed leg or a raked back stands on another frame than its tightest box.
-        stances = [_TURNS[i] for i in _unlike_turns(points, half)]
-        squarest = frames[shares.argmax()].T @ axes
+        triangles = Triangles([mesh])
+        stances, squarest = _unlike_turns(triangles, points, np.eye(3)), frames[shares.argmax()].T @ axes
         if np.abs(squarest).max(axis=1).min() < np.cos(np.radians(3)) and shares.max() > 1.2 * shares[tightest]:
-            turned = points @ squarest.T
-            turned -= (turned.min(axis=0) + turned.max(axis=0)) / 2
-            stances += [_TURNS[i] @ squarest for i in _unlike_turns(turned, turned.max(axis=0))]
-        return cls(part, box.T_world_box, mesh, half, points, normals @ axes, np.array(stances))
+            stances += _unlike_turns(triangles, points, squarest)
+        else:
+            squarest = np.eye(3)
+        flatness = float(np.clip(2.5 * shares.max() - 0.75, 0, 1))
+        shape = mesh, triangles, half, points, normals @ axes
+        return cls(part, box.T_world_box, *shape, np.array(stances), squarest, flatness)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +71,9 @@ class Candidates:
     spans: Array  # (C, 2) the first face of each, and the end
     halves: Array  # (C, 3)
     areas: Array  # (C,)
+    seconds: Array  # (C, 3, 3)
+    flatness: Array  # (C,)
+    points: Array  # (C, 64, 3)
     reliefs: Array  # (C, 3, RELIEF, RELIEF, 2): where lines along each axis enter and leave it; crossed if they miss
 
     @classmethod
@@ -75,18 +84,38 @@ class Candidates:
         spans, triangles = np.column_stack([np.append(0, ends[:-1]), ends]), whole.vertices[whole.faces]
         halves = np.maximum([candidate.half for candidate in each], 1e-4)
         areas = np.array([candidate.mesh.areas.sum() for candidate in each])
-        return cls(each, triangles, whole.normals, spans, halves, areas, _reliefs(triangles, spans, halves, device))
+        seconds, flatness = np.array([c.second for c in each]), np.array([c.flatness for c in each])
+        points, reliefs = np.array([c.points[:64] for c in each]), _reliefs(triangles, spans, halves, device)
+        return cls(each, triangles, whole.normals, spans, halves, areas, seconds, flatness, points, reliefs)
+
+    def on(self, which: Array, poses: Array, count: int = 64) -> Array:
+        """(B, count, 3) points on each posed candidate."""
+        return self.points[which, :count] @ poses[:, :3, :3].swapaxes(1, 2) + poses[:, None, :3, 3]
 
 
-def _unlike_turns(points: Array, half: Array) -> list[int]:
-    """One of the 24 square turns for each different shape that they give."""
-    tree = cKDTree(points, balanced_tree=False)
-    slack = _SAME + np.median(tree.query(points[:50], 4)[0][:, -1])
-    boxed = _TURNS[np.abs(np.abs(_TURNS) @ half - half).max(axis=1) < _SAME / 2]
-    gaps = tree.query(points[:200] @ boxed, distance_upper_bound=slack)[0]
-    own = boxed[np.isinf(gaps).mean(axis=1) < 0.01]
-    equal = np.einsum("aij,sjk,bik->asb", _TURNS, own, _TURNS).max(axis=1) > 2.5
-    return [i for i in range(len(_TURNS)) if not equal[i, :i].any()]
+def _coarsened(mesh: Mesh) -> Mesh:
+    """With the vertices that would share a pixel or two merged, if it has so many faces that drawing is slow."""
+    if len(mesh.faces) <= _FEW_FACES:
+        return mesh
+    # Along a thin side the cells are finer, so that a board keeps its two faces.
+    pitch = np.clip(np.ptp(mesh.vertices, axis=0) / 6, 1e-5, 0.012)
+    _, cells, counts = np.unique(cell_keys(mesh.vertices / pitch, 1), return_inverse=True, return_counts=True)
+    vertices = np.column_stack([np.bincount(cells, column) / counts for column in mesh.vertices.T])
+    faces = cells[mesh.faces]
+    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+    return Mesh(vertices, faces) if len(faces) else mesh
+
+
+def _unlike_turns(triangles: Triangles, points: Array, frame: Array) -> list[Array]:
+    """One of the 24 square turns of `frame` for each different shape that they give."""
+    local = points @ frame.T
+    middle, half = (local.max(axis=0) + local.min(axis=0)) / 2, np.ptp(local, axis=0) / 2
+    boxed = SQUARE_TURNS[np.abs(np.abs(SQUARE_TURNS) @ half - half).max(axis=1) < _SAME / 2]
+    turned = ((local[:150] - middle) @ boxed + middle) @ frame
+    gaps = triangles.nearest(turned.reshape(-1, 3), _SAME)[0].reshape(len(boxed), -1)
+    own = np.concatenate([np.eye(3)[None], boxed[np.isinf(gaps).mean(axis=1) < 0.01]])
+    equal = ((SQUARE_TURNS[:, None] @ own).reshape(24, -1, 9) @ SQUARE_TURNS.reshape(24, 9).T).max(axis=1) > 2.5
+    return [SQUARE_TURNS[i] @ frame for i in range(24) if not equal[i, :i].any()]
 
 
 def _reliefs(triangles: Array, spans: Array, halves: Array, device: Device) -> Array:

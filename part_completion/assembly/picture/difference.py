@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -13,7 +13,17 @@ from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.light import Light
 from part_completion.assembly.picture.reference import SIDE, Reference
-from part_completion.assembly.picture.rendering import COST, DARKEST, LIGHTEST, OTHER_PAINT, draw, pick_covered, splat
+from part_completion.assembly.picture.rendering import (
+    COST,
+    DARKEST,
+    LIGHTEST,
+    OTHER_PAINT,
+    OUTSIDE,
+    draw,
+    pick_covered,
+    splat,
+    unexplained,
+)
 from part_completion.assembly.picture.views import View
 from part_completion.geometry.kernel import Device
 from part_completion.geometry.poses import transform
@@ -116,17 +126,14 @@ class Difference:
     @classmethod
     def of(cls, reference: Reference, drawing: Drawing, light: Light, tolerance: float) -> Difference:
         covered = drawing.nearness > 0
-        shades = np.where(covered, light.shade(drawing.normals.reshape(-1, 3)).reshape(SIDE, SIDE), 1e-3)
+        shades = np.full((SIDE + 2, SIDE + 2), 1e-3, np.float32)
+        shades[1:-1, 1:-1][covered] = light.shade(drawing.normals[covered])
         for index in range(drawing.parts.max() + 1):
             if (own := (drawing.parts == index) & reference.even).any():
-                paint = np.median(reference.grey[own] / shades[own])
-                shades[drawing.parts == index] *= np.clip(paint, 1 - OTHER_PAINT / 2, 1 + OTHER_PAINT / 2)
-        shades = np.pad(shades, 1, constant_values=1e-3)
-        darkest, lightest = reference.layers[..., DARKEST], reference.layers[..., LIGHTEST]
-        # Points fall short of edges, and normals are unsure there: any neighbour may explain a pixel.
-        around = np.array([shades[r : r + SIDE, c : c + SIDE] for r, c in np.ndindex(3, 3)], np.float32)
-        error = (np.maximum(darkest - around, around - lightest) / around).min(axis=0) / tolerance
-        cost = np.clip(error - 0.5, 0, 1) * (reference.outside < -0.3)
+                paint = np.median(reference.grey[own] / shades[1:-1, 1:-1][own])
+                shades[1:-1, 1:-1][drawing.parts == index] *= np.clip(paint, 1 - OTHER_PAINT / 2, 1 + OTHER_PAINT / 2)
+        cost = np.zeros((SIDE, SIDE), np.float32)
+        unexplained("cpu", SIDE, reference.layers, shades, tolerance, out=(cost,))
         # The shades of narrow faces, such as the edges of boards, are all but lost in a scan.
         rough = (
             cv2.morphologyEx(drawing.nearness.astype(np.float32), cv2.MORPH_GRADIENT, _3X3) > 0.04 * drawing.nearness**2
@@ -135,10 +142,24 @@ class Difference:
         broad = cv2.morphologyEx(cost, cv2.MORPH_OPEN, _3X3)
         cost = np.where(rough, 0.15 * cost + 0.85 * broad, cost)
         cost *= np.where(drawing.veiled | (cv2.dilate(drawing.behind.astype(np.uint8), _3X3) > 0), _UNSEEN, 1)
+        # A scan has pinholes, and stray normals.
+        cost = np.where(
+            cv2.erode(cv2.dilate(covered.astype(np.uint8), _3X3), _3X3) > 0,
+            np.minimum(cost, cv2.blur(cost, (5, 5)) * 2),
+            cost,
+        )
         # What touches a surface must lie in front of it by more than its noise to hide it.
         nearness = cv2.dilate(drawing.nearness, _3X3) * ~covered * (cost < 0.5) + drawing.nearness
         layers = np.dstack([reference.layers, nearness * (1 + 0.002 * nearness), cost]).astype(np.float32)
         return cls(layers, float(np.clip(reference.outside[covered] - 1, 0, 1).sum()), light, tolerance)
+
+    def slackened(self, pixels: float) -> Difference:
+        """For a view that may be so far out: a part may overhang, and take its shade from farther around."""
+        layers, around = self.layers.copy(), np.ones((2 * round(pixels / 1.5) + 1,) * 2, np.uint8)
+        layers[..., OUTSIDE] -= pixels
+        layers[..., DARKEST] = cv2.erode(layers[..., DARKEST], around)
+        layers[..., LIGHTEST] = cv2.dilate(layers[..., LIGHTEST], around)
+        return replace(self, layers=layers)
 
     @property
     def cost(self) -> Array:

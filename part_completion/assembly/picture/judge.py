@@ -14,6 +14,7 @@ from part_completion.assembly.picture import rendering
 from part_completion.assembly.picture.built import COINCIDENT, GAP, ORPHANS, OVERLAP, REACH, SIDES, Built
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.difference import Difference
+from part_completion.assembly.picture.expectation import Expectation
 from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.rendering import GAINED, SHOWN, WRONG
 from part_completion.assembly.picture.views import View
@@ -27,15 +28,21 @@ WEIGHTS = {
     "sides": 0.12,
     "held": 0.15,
     "seated": 0.15,
-    "flush": 0.07,
+    "flush": 0.05,
+    "spanned": 0.15,
     "centred": 0.2,
     "mirrored": 0.9,
     "square": 0.25,
     "protruding": -0.1,
     "sunk": -1.0,
+    "expected": 0.6,
+    "boxed": 0.6,
+    "evident": 0.6,  # it explains a patch that is plainly not noise, however much else is unexplained
+    "unseen": -3.0,
+    "taken": -8.0,
 }
 _WRONG_SHARE = -1.5
-_SPRITE_SIDE, _SPRITE_POINTS = 80, 96
+_SPRITE_SIDE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,8 @@ class Judge:
     built: Built
     view: View
     difference: Difference
+    expectation: Expectation | None = None  # the network's
+    roughness: float = 0.0  # the share of what a part explains that is taken to stay unexplained
 
     @cached_property
     def trust(self) -> Array:
@@ -58,7 +67,7 @@ class Judge:
             )
         return np.array(trust)
 
-    def sprites(self, which: Array, poses: Array) -> Array:
+    def sprites(self, which: Array, poses: Array, count: int) -> Array:
         """(B, M, 7) points spread over what shows of each posed candidate, as `rendering.estimate` takes them."""
         cameras = self.view.camera @ poses
         corners = (self.candidates.halves[which, None] * (np.indices((2, 2, 2)).reshape(3, 8).T * 2 - 1)) @ cameras[
@@ -71,7 +80,7 @@ class Judge:
         near, face = rendering.draw(
             self.candidates.triangles, self.candidates.spans[which], cameras, _SPRITE_SIDE, self._device
         )
-        picks, each = rendering.pick_covered(near > 0, _SPRITE_POINTS)
+        picks, each = rendering.pick_covered(near > 0, count)
         near, face = (np.take_along_axis(image.reshape(len(which), -1), picks, axis=1) for image in (near, face))
         depth, back = 1 / np.maximum(near, 1e-3), np.linalg.inv(cameras[..., :3]).swapaxes(1, 2)
         rays = np.stack([picks % _SPRITE_SIDE, picks // _SPRITE_SIDE, np.ones_like(picks)], axis=-1) @ back
@@ -81,13 +90,21 @@ class Judge:
             np.float32
         )
 
-    def estimate(self, sprites: Array, which: Array, poses: Array) -> Array:
-        """The picture's score, roughly, of the sprites numbered `which`."""
-        effects = np.zeros((len(which), 3))
-        cameras, lights = (self.view.camera @ poses).astype(np.float32), self._lights(poses).astype(np.float32)
-        inputs = sprites, which, cameras, lights, self.difference.layers, self.difference.tolerance
-        rendering.estimate(self._device, len(which), *inputs, out=(effects,))
-        return self.pictured(effects, 0.08)
+    def estimate(self, sprites: Array, rows: Array, poses: Array) -> Array:
+        """(B,) the picture's score, roughly, of the sprites numbered `rows`."""
+        return self._estimate(sprites, rows, poses[:, :3, :3], poses[:, None, :3, 3])[:, 0]
+
+    def estimate_shifted(self, sprites: Array, rows: Array, turns: Array, centres: Array) -> Array:
+        """(B, N) the same, with each sprite in its own one of `turns`, at (B, N, 3) centres."""
+        return self._estimate(sprites, rows, turns[rows], centres)
+
+    def _estimate(self, sprites: Array, rows: Array, turns: Array, centres: Array) -> Array:
+        camera, effects = self.view.camera, np.zeros((centres.size // 3, 3))
+        shifts = (centres.reshape(-1, 3) @ camera[:, :3].T + camera[:, 3]).astype(np.float32)
+        seen = (camera[:, :3] @ turns).astype(np.float32), shifts, self._lights(turns).astype(np.float32)
+        inputs = sprites, rows, *seen, self.difference.layers, np.float32(self.difference.tolerance)
+        rendering.estimate(self._device, len(effects), *inputs, out=(effects,))
+        return self.pictured(effects, 0.08).reshape(centres.shape[:2])
 
     def effects(self, which: Array, poses: Array) -> Array:
         """(B, 3) what each posed candidate does to the differential map, pixel by pixel."""
@@ -105,7 +122,11 @@ class Judge:
 
     def pictured(self, effects: Array, roughness: float = 0.0) -> Array:
         before = self.difference.residual
-        after = np.maximum(before - effects[:, GAINED], 0) + effects[:, WRONG] + roughness * effects[:, GAINED]
+        after = (
+            np.maximum(before - effects[:, GAINED], 0)
+            + effects[:, WRONG]
+            + max(roughness, self.roughness) * effects[:, GAINED]
+        )
         wrong = effects[:, WRONG] / (effects[:, SHOWN] + self.reference.noise)
         return (
             PICTURE_WEIGHT * np.log((before + self.reference.noise) / (after + self.reference.noise))
@@ -117,7 +138,7 @@ class Judge:
 
     def fitted(self, which: Array, poses: Array, coarseness: int = 1) -> Array:
         features = self.features(which, poses, coarseness)
-        return sum(weight * features[name] for name, weight in WEIGHTS.items())
+        return sum((WEIGHTS[name] * values for name, values in features.items()), np.zeros(len(which)))
 
     def features(self, which: Array, poses: Array, coarseness: int = 1) -> dict[str, Array]:
         built, filmed = self.built, self.built.scan.filmed
@@ -127,6 +148,17 @@ class Judge:
         reach = (leaning @ halves[..., None])[..., 0]
         low, high = centres - reach, centres + reach
         square = np.exp((leaning.max(axis=2) - 1) / 0.0008)  # by axis; a third at 2.3 degrees
+
+        second = np.exp(
+            (np.abs(poses[:, :3, :3] @ self.candidates.seconds[which].swapaxes(1, 2)).max(axis=2) - 1) / 0.0008
+        )
+        rolls = 0.4 * self.candidates.flatness[which]
+        squares = [each.max(axis=1) * (1 - rolls) + each.min(axis=1) * rolls for each in (square, second)]
+        ends, aligned = np.stack([built.flush(low), built.flush(high)]), np.sqrt(square)
+        expected = boxed = np.zeros(len(which))
+        if self.expectation is not None:
+            expected = self.expectation.along(self.candidates.on(which, poses, 48 // coarseness))
+            boxed = self.expectation.agreement(low, high)
 
         side_areas = np.repeat(4 * halves.prod(axis=1, keepdims=True) / halves, 2, axis=1)
         against = touches[:, SIDES:ORPHANS]
@@ -154,10 +186,14 @@ class Judge:
             "sides": np.minimum(sides.sum(axis=1), 3),
             "held": (sides[:, ::2] * sides[:, 1::2]).max(axis=1),
             "seated": np.minimum(against / (side_areas + 0.001), 1).max(axis=1),
-            "flush": ((built.flush(low) + built.flush(high)) * np.sqrt(square)).sum(axis=1),
+            "flush": (ends.sum(axis=0) * aligned).sum(axis=1),
+            # Any part can be slid flush at one end. Few but the right one are then flush at the other.
+            "spanned": (ends.min(axis=0) * aligned * np.minimum(reach / 0.08, 1)).sum(axis=1),
             "centred": np.minimum(centred, 1.5),
             "mirrored": mirrored,
-            "square": square.max(axis=1) * 0.6 + square.min(axis=1) * 0.4,
+            "square": np.maximum(*squares),
+            "expected": expected,
+            "boxed": boxed,
             "protruding": np.clip(np.hstack([built.bounds[0] - low, high - built.bounds[1]]) / 0.06 - 0.1, 0, 1).sum(
                 axis=1
             )

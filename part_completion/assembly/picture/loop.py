@@ -3,144 +3,171 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
-from part_completion.assembly.picture.built import Built
-from part_completion.assembly.picture.candidates import Candidates
-from part_completion.assembly.picture.difference import Difference, Drawing, Known
-from part_completion.assembly.picture.judge import PICTURE_WEIGHT, Judge
-from part_completion.assembly.picture.placing import Placed, polish, propose
-from part_completion.assembly.picture.reference import Reference
-from part_completion.assembly.picture.views import View, ViewFitter
-from part_completion.geometry.kernel import Device
-from part_completion.geometry.poses import transform
+from part_completion.assembly.picture.judge import Judge
+from part_completion.assembly.picture.placing import Placed, assessed, polish, propose
+from part_completion.assembly.picture.puzzle import Guess, Puzzle, without
+from part_completion.assembly.picture.views import View
+from part_completion.geometry.poses import rigid, unit
 
-PART_COST = 1.3  # what a part must score to be called missing, when their number is not known
-_VIEWS, _BEAM = 4, 2
+_VIEWS, _BEAM, _CONTENDERS = 3, 2, 5
+_EXPLAINED = 5.0  # a residual, in the picture's noise, above which further views are tried
+_NUDGE = 0.03
+_UNKNOWN_LIMIT = 12  # parts sought when the kit does not say how many are missing
 
 
-@dataclass(frozen=True, eq=False)
-class Guess:
-    """A view, and the parts that complete the assembly in it."""
-
-    view: View
-    parts: tuple[Placed, ...] = ()
-    rivals: tuple[tuple[Placed, ...], ...] = ()  # for each part, what else was tried in its stead, itself first
-    score: float = 0.0
+def network_alone(puzzle: Puzzle, view: View) -> Guess:
+    """The paper's Algorithm 1: each step takes the network's first choice, unchecked."""
+    guess = puzzle.scored(view, ())
+    while len(guess.parts) < _most(puzzle) and (expected := puzzle.judge(guess).expectation):
+        if puzzle.missing is None and expected.chance < 0.5:
+            break
+        guess = puzzle.scored(view, (*guess.parts, Placed(expected.which[0], expected.poses[0])))
+    return guess
 
 
 @dataclass(eq=False)
 class Loop:
-    reference: Reference
-    candidates: Candidates
-    built: Built
-    missing: int | None
-    tolerance: float = field(init=False, default=0.1)
+    """The same loop with every step checked by rendering, several guesses kept, and early choices revisited."""
 
-    def run(self, views: list[View]) -> list[Guess]:
+    puzzle: Puzzle
+    tried: list[Guess] = field(default_factory=list)  # whole answers, the one given among them
+    _options: dict[Placed, list[Placed]] = field(default_factory=dict)  # what else was found when each part was
+
+    def run(self, views: list[View]) -> Guess:
+        puzzle = self.puzzle
+        puzzle.tolerate(Guess(views[0]))
+        starts = sorted(
+            (puzzle.scored(view, ()) for view in views), key=lambda guess: -guess.score - 8 * guess.view.score
+        )
+        first = [
+            guess
+            for guess in starts[:_VIEWS]
+            if guess.score + 8 * guess.view.score > starts[0].score + 8 * starts[0].view.score - 3
+        ]
+        answers = self._completed(first)
+        if answers[0].residual > _EXPLAINED * puzzle.reference.noise and (later := starts[len(first) :][:4]):
+            answers = _leading(answers + self._completed(later), 99, np.inf)
+        puzzle.tolerate(answers[0])
+        answers = _leading(
+            [puzzle.scored(each.view, each.parts, each.light) for each in _leading(answers, 10, 3)], 10, 3
+        )
+        self.tried = list(answers)
+        apart = [each for each in answers if np.trace(each.view.rotation @ answers[0].view.rotation.T) < 2.9]
+        return max(map(self._revisited, _leading(answers[:1] + apart, 2, 0.6)), key=lambda guess: guess.score)
+
+    def _completed(self, beam: list[Guess]) -> list[Guess]:
         """Whole answers, best first."""
-        self._set_tolerance(Guess(views[0]))
-        beam = _leading([self._scored(Guess(view)) for view in views if view.score > views[0].score - 0.2], _VIEWS, 2.5)
-        finished = [] if self.missing else list(beam)
-        stock = sum(candidate.part.count for candidate in self.candidates.each)
-        for _ in range(stock if self.missing is None else min(stock, self.missing)):
-            grown = _leading([longer for guess in beam for longer in self._grown(guess)], _BEAM + 1, 1.5)
-            grown = _leading([self._refitted(guess) for guess in grown], _BEAM + 1, 1.5)
-            if self.missing is None:
+        puzzle = self.puzzle
+        finished = [] if puzzle.missing else list(beam)
+        grown = beam
+        for _ in range(_most(puzzle)):
+            grown = _leading([longer for guess in beam for longer in self._grown(guess)], 12, 3)
+            grown = _leading([*puzzle.refitted(grown[:4], 1.2), *grown[4:]], 12, 3)
+            beam = _unlike(grown)
+            if puzzle.missing is None:
                 best = max(guess.score for guess in finished)
                 finished += grown
                 # One of several missing parts explains too little to pay for itself, until the others are placed.
-                grown = [
-                    guess
-                    for guess in grown
-                    if guess.score > best or (guess.score > best - 1.2 and self._evident(guess))
+                beam = [
+                    each
+                    for each in beam
+                    if each.score > best - 1.2 * (each.parts[-1].gain > 3 * puzzle.reference.noise)
                 ]
-                if not grown:
+                if not beam:
                     break
-            beam = _leading(grown, _BEAM, 0.7)
-        answers = _leading(finished or beam + grown[len(beam) :], 4, 2.0)
-        self._set_tolerance(answers[0])
-        close = _leading(answers, _BEAM, 0.7)
-        return _leading(
-            [self._revisited(guess) if guess in close else self._scored(guess) for guess in answers], 4, np.inf
-        )
-
-    def judge(self, view: View, parts: tuple[Placed, ...], lit_by: Drawing | None = None) -> Judge:
-        built = self.built
-        for part in parts:
-            built = built.including(self.candidates.each[part.candidate], part.pose)
-        return Judge(self.reference, self.candidates, built, view, self.difference(view, parts, lit_by))
-
-    def difference(self, view: View, parts: tuple[Placed, ...], lit_by: Drawing | None = None) -> Difference:
-        drawing = self.drawing(view, parts)
-        return Difference.of(self.reference, drawing, (lit_by or drawing).light(self.reference, view), self.tolerance)
-
-    def drawing(self, view: View, parts: tuple[Placed, ...]) -> Drawing:
-        which, poses = [part.candidate for part in parts], np.reshape([part.pose for part in parts], (-1, 4, 4))
-        return Drawing.of(self.known, view, self.device).including(view, self.candidates, which, poses, self.device)
-
-    @property
-    def device(self) -> Device:
-        return self.built.scan.sightings.device
-
-    @cached_property
-    def known(self) -> Known:
-        return Known.of(self.built)
-
-    def fitter(self, parts: tuple[Placed, ...] = ()) -> ViewFitter:
-        points, normals, rng = [self.known.points], [self.known.normals], np.random.default_rng(0)
-        for part in parts:
-            mesh = self.candidates.each[part.candidate].mesh
-            added, faces = mesh.sample(int(min(mesh.areas.sum() * 25_000, 60_000)) + 100, rng)
-            points.append(transform(part.pose, added).astype(np.float32))
-            normals.append((mesh.normals[faces] @ part.pose[:3, :3].T).astype(np.float32))
-        order = rng.permutation(sum(map(len, points))) if parts else slice(None)
-        return ViewFitter(
-            self.reference, np.vstack(points)[order], np.vstack(normals)[order], self.built.scan.sightings.device
-        )
-
-    def _set_tolerance(self, guess: Guess) -> None:
-        """Wider where parts differ in colour, or the scan's normals are noisy. One for all views, so that they compare."""
-        spread = self.drawing(guess.view, guess.parts).light(self.reference, guess.view).spread
-        self.tolerance = float(np.clip(0.05 + 1.3 * spread, 0.07, 0.3))
-
-    def _evident(self, guess: Guess) -> bool:
-        return guess.parts[-1].gain > 3 * self.reference.noise
-
-    def _spare(self, parts: tuple[Placed, ...]) -> list[int]:
-        used = [part.candidate for part in parts]
-        return [i for i, candidate in enumerate(self.candidates.each) if used.count(i) < candidate.part.count]
+            beam = _leading(beam, _BEAM, 0.7)
+        return _leading(finished or grown, 99, np.inf)
 
     def _grown(self, guess: Guess) -> list[Guess]:
-        judge = self.judge(guess.view, guess.parts)
-        found = polish(judge, propose(judge, self._spare(guess.parts)), rounds=6)
-        return [
-            Guess(guess.view, (*guess.parts, part), (*guess.rivals, tuple(found)), guess.score + part.score - PART_COST)
-            for part in found[:2]
-        ]
-
-    def _refitted(self, guess: Guess) -> Guess:
-        return self._scored(replace(guess, view=self.fitter(guess.parts).refine([guess.view])[0]))
+        judge = self.puzzle.judge(guess)
+        # The view was fitted to less than the whole product: the more is unexplained, the farther out it may be.
+        slack = float(np.clip(25 * guess.residual / np.count_nonzero(judge.reference.mask), 0.3, 2.5))
+        judge = replace(judge, difference=judge.difference.slackened(slack), roughness=0.04)
+        return self._contest(
+            guess, len(guess.parts), polish(judge, propose(judge, self.puzzle.spare(guess.parts)), 3), 3, 2.0
+        )
 
     def _revisited(self, guess: Guess) -> Guess:
         """Solve each part again, given the others and the view that they all fix."""
-        parts, rivals = list(guess.parts), list(guess.rivals)
-        for index in range(len(parts)):
-            others = (*parts[:index], *parts[index + 1 :])
-            judge, spare = self.judge(guess.view, others, self.drawing(guess.view, tuple(parts))), self._spare(others)
-            tried = propose(judge, spare) if others else rivals[index]
-            found = polish(judge, [parts[index], *tried])
-            parts[index], rivals[index] = found[0], tuple(found)
-        return self._scored(Guess(guess.view, tuple(parts), tuple(rivals)))
+        puzzle, index = self.puzzle, 0
+        while index < len(guess.parts):
+            others, part = without(guess, index), guess.parts[index]
+            judge, spare = puzzle.judge(others), puzzle.spare(others.parts)
+            lenient = replace(judge, difference=judge.difference.slackened(0.5), roughness=0.02)
+            rough = propose(lenient, spare) if others.parts or self._moved(part, guess) else self._options[part][1:]
+            found = polish(lenient, [part, *rough], 6)
+            contest = self._contest(others, index, found, _CONTENDERS, 1.0)
+            if puzzle.missing is None:
+                contest += puzzle.refitted([others], 1.0)
+            self.tried += contest + self._estimated(contest, index, lenient, found)
+            before, guess = guess, max(contest, key=lambda each: each.score)
+            index += len(guess.parts) == len(before.parts)
+        return guess
 
-    def _scored(self, guess: Guess) -> Guess:
-        residual = self.difference(guess.view, guess.parts).residual
-        fitted = sum(part.fitted - PART_COST for part in guess.parts)
-        return replace(guess, score=fitted - PICTURE_WEIGHT * np.log(residual + self.reference.noise))
+    def _estimated(self, contest: list[Guess], index: int, judge: Judge, found: list[Placed]) -> list[Guess]:
+        """Rivals for the sake of the margins, scored in the leader's view: the lesser parts, and the leader nudged."""
+        leader, guess = found[0], contest[0]
+        ways = np.vstack([np.eye(3), unit(leader.pose[:3, 3] - judge.view.eye)])
+        nudged = rigid(translation=_NUDGE * np.vstack([ways, -ways])) @ leader.pose
+        rest = [
+            part for part in found if all(part is not each.parts[index] for each in contest if index < len(each.parts))
+        ]
+        rivals = rest + assessed(judge, np.full(len(nudged), leader.candidate), nudged)
+        return [
+            replace(
+                guess, parts=_joined(without(guess, index), index, part), score=guess.score + part.score - leader.score
+            )
+            for part in rivals
+        ]
+
+    def _moved(self, part: Placed, guess: Guess) -> bool:
+        return guess.residual > 1.5 * self.puzzle.reference.noise or part.gain > 0.1 * self.puzzle.reference.mask.sum()
+
+    def _contest(self, others: Guess, index: int, found: list[Placed], count: int, reach: float) -> list[Guess]:
+        """Each of the leading parts with the `others`, in the view that suits it."""
+        tidiest = sorted(found[count:], key=lambda part: -part.fitted - 0.3 * part.pictured)[:2]
+        leaders = [
+            part
+            for part in found[:count] + tidiest
+            if part.fitted + 0.5 * part.pictured > found[0].fitted + 0.5 * found[0].pictured - 0.7
+        ]
+        self._options |= dict.fromkeys(leaders, found)
+        # What was missing misled the light: fit it again with the leader in place.
+        light = self.puzzle.relit(
+            self.puzzle.scored(others.view, _joined(others, index, leaders[0]), others.light)
+        ).light
+        return self.puzzle.refitted(
+            [Guess(others.view, _joined(others, index, part), light=light) for part in leaders], reach
+        )
+
+
+def _joined(others: Guess, index: int, part: Placed) -> tuple[Placed, ...]:
+    return (*others.parts[:index], part, *others.parts[index:])
+
+
+def _most(puzzle: Puzzle) -> int:
+    stock = sum(candidate.part.count for candidate in puzzle.candidates.each)
+    return min(stock, _UNKNOWN_LIMIT if puzzle.missing is None else puzzle.missing)
 
 
 def _leading(guesses: list[Guess], count: int, within: float) -> list[Guess]:
     ranked = sorted(guesses, key=lambda guess: -guess.score)[:count]
     return [guess for guess in ranked if guess.score >= ranked[0].score - within]
+
+
+def _unlike(guesses: list[Guess]) -> list[Guess]:
+    """Without those that an earlier one all but repeats, in its view and in its parts' places."""
+    kept: list[Guess] = []
+    for guess in guesses:
+        if not any(_same(guess, other) for other in kept):
+            kept.append(guess)
+    return kept
+
+
+def _same(a: Guess, b: Guess) -> bool:
+    centres, others = (np.array([part.pose[:3, 3] for part in each.parts]) for each in (a, b))
+    near = np.abs(centres[:, None] - others).max(axis=2).min(axis=1) < 0.06
+    return bool(near.all() and np.trace(a.view.rotation @ b.view.rotation.T) > 2.9)

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from part_completion.assembly.picture import proposals
 from part_completion.assembly.picture.climb import climb
-from part_completion.assembly.picture.judge import Judge
+from part_completion.assembly.picture.judge import WEIGHTS, Judge
 from part_completion.assembly.picture.rendering import GAINED, WRONG
-from part_completion.geometry.poses import rigid, transform, unit
+from part_completion.geometry.poses import rigid, unit
 from part_completion.results import Array
 from part_completion.scene.sightings import FREE, OCCUPIED
 
-_FINALISTS = 12
-_EVIDENT = 0.6  # for explaining a patch that is plainly not noise, however much else is unexplained
+Scored = tuple[Array, Array, Array]  # candidates, their poses, and their scores
+_STANCES_IN_SIGHT, _HOPEFUL, _FINALISTS = 64, 3500, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class Placed:
     pictured: float = 0.0  # its scores, given the other parts
     fitted: float = 0.0
     gain: float = 0.0  # pixels that it explains, less those that it gets wrong
+    features: dict[str, float] = field(default_factory=dict)  # of which `fitted` is a weighted sum
 
     @property
     def score(self) -> float:
@@ -35,104 +36,152 @@ class Placed:
 
 def propose(judge: Judge, allowed: Sequence[int]) -> list[Placed]:
     """Rough places for the allowed candidates, best first."""
-    stances = [judge.candidates.each[index].stances for index in allowed]
-    which, turns = np.repeat(allowed, [len(each) for each in stances]), np.concatenate(stances)
-    reaches = (np.abs(turns) @ judge.candidates.halves[which, :, None])[..., 0]
-    sprites = judge.sprites(which, rigid(turns))
-
-    def pictured(centres: Array) -> Array:
-        rows = np.repeat(np.arange(len(which)), centres.shape[1])
-        return judge.estimate(sprites, rows, rigid(turns[rows], centres.reshape(-1, 3))).reshape(centres.shape[:2])
-
-    def best(centres: Array, count: int) -> Array:
-        return np.take_along_axis(centres, np.argsort(-pictured(centres), axis=1)[:, :count, None], axis=1)
-
-    seen = best(proposals.over_difference(judge, turns, sprites, 100), 2).reshape(-1, 3)
-    seen = climb(
-        lambda tries: pictured(tries.reshape(len(which), -1, 3)).reshape(tries.shape[:2]), seen, np.full(3, 0.06), 5, 8
-    )[0]
-    seen = proposals.along_sight(judge, seen.reshape(len(which), -1, 3), 15)
-    seen = best(np.hstack([seen, proposals.snapped(judge, reaches, seen, 0.06)]), 24)
-    flush = best(proposals.against_planes(judge, reaches, 160), 24)
-    centres = np.hstack([seen, flush])
-    rows = np.repeat(np.arange(len(which)), centres.shape[1])
-    poses, scores = rigid(turns[rows], centres.reshape(-1, 3)), pictured(centres).ravel()
-    hopeful = np.argsort(-scores)[: len(scores) * 2 // 3]
-    rows, poses, scores = rows[hopeful], poses[hopeful], scores[hopeful]
-
-    # Parts at odd angles: those that the picture likes best may turn to suit it, and orphans have their own angles.
-    tilted = np.unique(rows, return_index=True)[1]
-    tilted = np.repeat(np.sort(tilted)[:32], 2)
-    leaning = _climb(judge, poses[tilted], lambda i, tries: judge.estimate(sprites, rows[tilted][i], tries), 0.06, 12)[
-        0
-    ]
-    leaning = np.repeat(leaning, 7, axis=0)
-    leaning[:, :3, 3] += (
-        unit(leaning[:, :3, 3] - judge.view.eye) * np.tile(np.linspace(-0.3, 0.3, 7), len(tilted))[:, None]
-    )
-    twins, twin_poses = proposals.on_orphans(judge, allowed)
-    odd, odd_poses = np.append(np.repeat(which[rows[tilted]], 7), twins), np.vstack([leaning, twin_poses])
-
-    which, poses = np.append(which[rows], odd), np.vstack([poses, odd_poses])
-    scores = np.append(scores, judge.pictured(judge.effects(odd, odd_poses))) + judge.fitted(which, poses, 3)
-    for count, step, rounds, coarseness in ((64, 0.04, 7, 2), (24, 0.02, 9, 1)):
+    found = [*_square_and_leaning(judge, allowed), _drawn(judge, *proposals.on_orphans(judge, allowed))]
+    if judge.expectation is not None:
+        found.append(_drawn(judge, judge.expectation.which, judge.expectation.poses))
+    which, poses, scores = map(np.concatenate, zip(*found, strict=True))
+    for count, step, rounds, coarseness in ((48, 0.04, 5, 3), (20, 0.02, 6, 2)):
         kept = _varied(which, poses, scores, count, 2 * step)
         which, poses = which[kept], poses[kept]
-        poses, scores = _climb(judge, poses, _roughly(judge, which, poses, coarseness), step, rounds)
+        scored = _roughly(judge, which, poses, coarseness)
+        poses, scores = _climb(judge, poses, scored, step, rounds)
+        poses, scores = _best_of(np.hstack([poses[:, None], proposals.settled(judge, which, poses)]), scored)
     return [Placed(which[i], poses[i]) for i in _varied(which, poses, scores, _FINALISTS, 0.025)]
 
 
-def polish(judge: Judge, rough: Sequence[Placed], rounds: int = 10) -> list[Placed]:
-    """Refine by drawing every pixel. Best first."""
-    which, poses = np.array([each.candidate for each in rough]), np.array([each.pose for each in rough])
-    unseen = _unseen(judge, which, poses)
-    scores = judge.exactly(which, poses) - unseen
-    near = scores >= max(scores.max() - 1.5, np.sort(scores)[-6:][0])
-    poses[near] = _climb(
-        judge, poses[near], lambda rows, tries: judge.exactly(which[near][rows], tries), 0.012, rounds
+def _square_and_leaning(judge: Judge, allowed: Sequence[int]) -> list[Scored]:
+    """Every stance, over the difference and against the assembly's planes; then the best, tilted to suit."""
+    stances = [judge.candidates.each[index].stances for index in allowed]
+    which, turns = np.repeat(allowed, [len(each) for each in stances]), np.concatenate(stances)
+    reaches = (np.abs(turns) @ judge.candidates.halves[which, :, None])[..., 0]
+    sprites, every = judge.sprites(which, rigid(turns), 32), np.arange(len(which))
+
+    def best(rows: Array, centres: Array, count: int) -> tuple[Array, Array]:
+        scores = judge.estimate_shifted(sprites, rows, turns, centres)
+        order = np.argsort(-scores, axis=1)[:, :count]
+        return np.take_along_axis(centres, order[..., None], axis=1), np.take_along_axis(scores, order, axis=1)
+
+    seen, scores = best(every, proposals.over_difference(judge, turns, sprites, 80), 2)
+    fit = np.argsort(-scores[:, 0])[:_STANCES_IN_SIGHT]
+    seen = climb(
+        lambda tries: judge.estimate_shifted(sprites, fit.repeat(2), turns, tries),
+        seen[fit].reshape(-1, 3),
+        np.full(3, 0.06),
+        5,
+        8,
     )[0]
+    seen = proposals.along_sight(judge, seen.reshape(len(fit), -1, 3), 15)
+    seen, seen_scores = best(fit, np.hstack([seen, proposals.snapped(judge, reaches[fit], seen, 0.06)]), 24)
+    flush, flush_scores = best(every, proposals.against_planes(judge, reaches, 120), 24)
+    rows, scores = np.append(fit, every).repeat(24), np.append(seen_scores, flush_scores)
+    hopeful = np.argsort(-scores)[:_HOPEFUL]
+    rows, scores = rows[hopeful], scores[hopeful]
+    poses = rigid(turns[rows], np.vstack([seen, flush]).reshape(-1, 3)[hopeful])
+
+    firsts = np.sort(np.unique(rows, return_index=True)[1])[:24].repeat(2)
+    tilted = rows[firsts]
+    leaning = _climb(judge, poses[firsts], lambda i, tries: judge.estimate(sprites, tilted[i], tries), 0.06, 10)[0]
+    leaning, tilted, slides = (
+        leaning.repeat(7, axis=0),
+        tilted.repeat(7),
+        np.tile(np.linspace(-0.3, 0.3, 7), len(firsts)),
+    )
+    leaning[:, :3, 3] += unit(leaning[:, :3, 3] - judge.view.eye) * slides[:, None]
+    return [
+        (which[rows], poses, scores + judge.fitted(which[rows], poses, 3)),
+        (which[tilted], leaning, judge.estimate(sprites, tilted, leaning) + judge.fitted(which[tilted], leaning, 3)),
+    ]
+
+
+def _drawn(judge: Judge, which: Array, poses: Array) -> Scored:
+    """Those that fit best, scored pixel by pixel: each has a turn of its own, and so no sprite."""
+    if len(which) == 0:
+        return which, poses, np.zeros(0)
+    fitted = judge.fitted(which, poses, 3)
+    kept = _varied(which, poses, fitted, 48, 0.02)
+    return which[kept], poses[kept], fitted[kept] + judge.pictured(judge.effects(which[kept], poses[kept]), 0.08)
+
+
+def polish(judge: Judge, rough: Sequence[Placed], rounds: int) -> list[Placed]:
+    """Refine the leaders by drawing every pixel, and add their flips and their tidiest neighbours. Best first."""
+    leaders = assessed(judge, *_unpacked(rough))
+    count = min(sum(each.score > leaders[0].score - 1.0 for each in leaders), 4)
+    which, poses = _unpacked(leaders[:count])
+    if len(flips := proposals.flipped(judge, which[0], poses[0])[1:]):
+        flips = np.array([each.pose for each in assessed(judge, np.full(len(flips), which[0]), flips)[:3]])
+        which, poses = np.append(which, [which[0]] * len(flips)), np.vstack([poses, flips])
+    poses, scores = _climb(judge, poses, lambda rows, tries: judge.exactly(which[rows], tries), 0.014, rounds)
+    which, poses = which[np.argsort(-scores)], poses[np.argsort(-scores)]
+
+    # The view is not refitted to each, and was bent towards the part as it was: so the picture counts for less.
+    nearby = proposals.settled(judge, which[:3], poses[:3])
+    rows, flat = np.arange(len(nearby)).repeat(nearby.shape[1]), nearby.reshape(-1, 4, 4)
+    pictured = judge.estimate(judge.sprites(which[:3], poses[:3], 192), rows, flat).reshape(nearby.shape[:2])
+    fitted = judge.fitted(which[rows], flat).reshape(nearby.shape[:2])
+    near, tidiest = (
+        nearby[np.arange(len(nearby)), (weight * pictured + fitted).argmax(axis=1)] for weight in (0.4, 0.12)
+    )
+    near = _climb(judge, near, lambda rows, tries: judge.exactly(which[rows], tries), 0.012, rounds, turning=0)[0]
+    tidy = near, tidiest
+    found = assessed(judge, np.concatenate([which, which[:3], which[:3]]), np.vstack([poses, *tidy])) + leaders[count:]
+    which, poses = _unpacked(found)
+    return [found[i] for i in _varied(which, poses, np.array([each.score for each in found]), 99, 0.006, 2.997)]
+
+
+def assessed(judge: Judge, which: Array, poses: Array) -> list[Placed]:
+    """Scored in full. Best first."""
     effects = judge.effects(which, poses)
     gains = effects[:, GAINED] - effects[:, WRONG]
-    fitted = (
-        judge.fitted(which, poses)
-        - _unseen(judge, which, poses)
-        + _EVIDENT * np.clip(gains / (3 * judge.reference.noise), 0, 1)
-    )
-    return sorted(map(Placed, which, poses, judge.pictured(effects), fitted, gains), key=lambda each: -each.score)
+    features = judge.features(which, poses) | _sighted(judge, which, poses)
+    features["evident"] = np.clip(gains / (3 * judge.reference.noise), 0, 1)
+    fitted = sum(WEIGHTS[name] * values for name, values in features.items())
+    each = [dict(zip(features, row, strict=True)) for row in np.column_stack(list(features.values())).tolist()]
+    return sorted(map(Placed, which, poses, judge.pictured(effects), fitted, gains, each), key=lambda part: -part.score)
 
 
-def _unseen(judge: Judge, which: Array, poses: Array) -> Array:
-    """A penalty, for a part is missing only where the camera saw through its place."""
-    points = [transform(pose, judge.candidates.each[i].points[:150]) for i, pose in zip(which, poses, strict=True)]
-    states = judge.built.scan.states(np.vstack(points), 0.006).reshape(len(which), -1)
+def _unpacked(parts: Sequence[Placed]) -> tuple[Array, Array]:
+    return np.array([each.candidate for each in parts]), np.array([each.pose for each in parts])
+
+
+def _best_of(tries: Array, scored: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
+    """The best of each row of (B, V, 4, 4) poses, and its score."""
+    rows = np.arange(len(tries))
+    scores = scored(rows.repeat(tries.shape[1]), tries.reshape(-1, 4, 4)).reshape(tries.shape[:2])
+    return tries[rows, scores.argmax(axis=1)], scores.max(axis=1)
+
+
+def _sighted(judge: Judge, which: Array, poses: Array) -> dict[str, Array]:
+    """A part is missing only where the camera saw through its place."""
+    states = judge.built.scan.states(judge.candidates.on(which, poses).reshape(-1, 3), 0.006).reshape(len(which), -1)
     free, taken = (states == FREE).mean(axis=1), (states == OCCUPIED).mean(axis=1)
-    return 3 * np.maximum(1 - free / 0.12, 0) + 8 * np.maximum(taken / (taken + free + 0.01) - 0.55, 0)
+    return {"unseen": np.maximum(1 - free / 0.12, 0), "taken": np.maximum(taken / (taken + free + 0.01) - 0.55, 0)}
 
 
 def _roughly(judge: Judge, which: Array, poses: Array, coarseness: int) -> Callable[[Array, Array], Array]:
-    sprites = judge.sprites(which, poses)
+    sprites = judge.sprites(which, poses, 192 // coarseness)
     return lambda rows, tries: judge.estimate(sprites, rows, tries) + judge.fitted(which[rows], tries, coarseness)
 
 
 def _climb(
-    judge: Judge, poses: Array, scored: Callable[[Array, Array], Array], step: float, rounds: int
+    judge: Judge, poses: Array, scored: Callable[[Array, Array], Array], step: float, rounds: int, turning: int = 3
 ) -> tuple[Array, Array]:
     """Slide along the axes and the line of sight, and turn about the axes."""
     sight = unit(poses[:, :3, 3] - judge.view.eye)
 
     def moved(rows: Array, moves: Array) -> Array:
-        turns = Rotation.from_rotvec(moves[:, 4:]).as_matrix() @ poses[rows, :3, :3]
+        turns = Rotation.from_rotvec(moves[:, 4:]).as_matrix() @ poses[rows, :3, :3] if turning else poses[rows, :3, :3]
         return rigid(turns, poses[rows, :3, 3] + moves[:, :3] + moves[:, 3:4] * sight[rows])
 
     def score(moves: Array) -> Array:
         rows = np.repeat(np.arange(len(poses)), moves.shape[1])
-        return scored(rows, moved(rows, moves.reshape(-1, 7))).reshape(moves.shape[:2])
+        return scored(rows, moved(rows, moves.reshape(len(rows), -1))).reshape(moves.shape[:2])
 
-    moves, scores = climb(score, np.zeros((len(poses), 7)), step * np.array([1, 1, 1, 2.5, 3.5, 3.5, 3.5]), rounds)
+    steps = step * np.array([1, 1, 1, 2.5] + [3.5] * turning)
+    moves, scores = climb(score, np.zeros((len(poses), len(steps))), steps, rounds)
     return moved(np.arange(len(poses)), moves), scores
 
 
-def _varied(which: Array, poses: Array, scores: Array, count: int, apart: float) -> list[int]:
+def _varied(which: Array, poses: Array, scores: Array, count: int, apart: float, trace: float = 2.9) -> list[int]:
     """The best, without near repeats, and with a place for every candidate before many for one."""
     order = np.argsort(-scores)[:1500]
     which, poses, scores = which[order], poses[order], scores[order].copy()
@@ -141,7 +190,7 @@ def _varied(which: Array, poses: Array, scores: Array, count: int, apart: float)
         best = scores.argmax()
         kept.append(order[best])
         same = np.flatnonzero(which == which[best])
-        turned = (poses[same, :3, :3] * poses[best, :3, :3]).sum(axis=(1, 2)) < 2.9
+        turned = (poses[same, :3, :3] * poses[best, :3, :3]).sum(axis=(1, 2)) < trace
         scores[same] -= 2 / count
         scores[same[~turned & (np.abs(poses[same, :3, 3] - poses[best, :3, 3]).max(axis=1) < apart)]] = -np.inf
     return kept

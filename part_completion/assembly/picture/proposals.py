@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.transform import Rotation
 
-from part_completion.assembly.picture.axes import square_frames
+from part_completion.assembly.picture.axes import nearest_square, square_frames
 from part_completion.assembly.picture.judge import Judge
 from part_completion.assembly.picture.reference import SIDE
 from part_completion.assembly.picture.rendering import pick_covered
@@ -42,7 +43,7 @@ def along_sight(judge: Judge, centres: Array, count: int) -> Array:
 
 
 def against_planes(judge: Judge, reaches: Array, count: int) -> Array:
-    """Flush with a plane of the assembly, or centred on it, along every axis. Exact fits between two planes come oftenest."""
+    """Flush with a plane of the assembly, or centred on it, along every axis. Exact fits come oftenest."""
     rng, centres = np.random.default_rng(_RNG_SEED), np.zeros((len(reaches), count, 3))
     for axis, (offsets, worths) in enumerate(_flush_offsets(judge, reaches)):
         chances = np.cumsum(worths**2, axis=1)
@@ -60,6 +61,36 @@ def snapped(judge: Judge, reaches: Array, centres: Array, within: float) -> Arra
             pull.max(axis=2) > 0, np.take_along_axis(offsets, pull.argmax(axis=2), axis=1), centres[..., axis]
         )
     return centres
+
+
+def settled(judge: Judge, which: Array, poses: Array) -> Array:
+    """(B, V, 4, 4) tidier poses nearby: squared up, or tilted about one axis alone, and moved to flush places."""
+    turns, second = poses[:, :3, :3], judge.candidates.seconds[which]
+    frames = np.stack([nearest_square(turns), nearest_square(turns @ second.swapaxes(1, 2)) @ second], axis=1)
+    square = frames[np.arange(len(poses)), (frames * turns[:, None]).sum(axis=(2, 3)).argmax(axis=1)]
+    tilts = Rotation.from_matrix(turns @ square.swapaxes(1, 2)).as_rotvec()
+    tilts *= np.abs(tilts) == np.abs(tilts).max(axis=1, keepdims=True)
+    turns = np.stack([square, Rotation.from_rotvec(tilts).as_matrix() @ square], axis=1).reshape(-1, 3, 3)
+    reaches = (np.abs(turns) @ judge.candidates.halves[which.repeat(2), :, None])[..., 0]
+    centres, choices = poses[:, :3, 3].repeat(2, axis=0), []
+    for axis, (offsets, worths) in enumerate(_flush_offsets(judge, reaches)):
+        pull = np.sqrt(worths) * (1 - np.abs(offsets - centres[:, axis, None]) / 0.15)
+        first = np.take_along_axis(offsets, pull.argmax(axis=1)[:, None], axis=1)
+        pull[np.abs(offsets - first) < 0.008] = -9
+        other = np.take_along_axis(offsets, pull.argmax(axis=1)[:, None], axis=1)
+        choices.append(np.hstack([centres[:, axis, None], first, other]))
+    places = np.stack(
+        [each[:, pick] for each, pick in zip(choices, np.indices((3, 3, 3)).reshape(3, -1), strict=True)], 2
+    )
+    return rigid(turns[:, None], places).reshape(len(poses), -1, 4, 4)
+
+
+def flipped(judge: Judge, candidate: int, pose: Array) -> Array:
+    """(F, 4, 4) the other ways round in which a part fills about the same box."""
+    own = judge.candidates.each[candidate]
+    turns = own.stances[(np.abs(own.stances).max(axis=2) > 0.9999).all(axis=1)]
+    alike = np.abs(np.abs(turns) @ own.half - own.half).max(axis=1) < 0.02 + 0.08 * own.half.max()
+    return pose @ rigid(turns[alike])
 
 
 def on_orphans(judge: Judge, allowed: Sequence[int]) -> tuple[Array, Array]:
@@ -109,8 +140,7 @@ def _flush_offsets(judge: Judge, reaches: Array) -> list[tuple[Array, Array]]:
     built, found = judge.built, []
     for axis, planes in enumerate(built.planes):
         reach, (low, high) = reaches[:, axis, None], built.bounds[:, axis]
-        middles = [s.pose[axis, 3] / 2 for s in built.symmetries if s.mirror == axis] or [(low + high) / 2]
-        offsets = np.hstack([np.full_like(reach, middles[0]), planes[:, 0] + reach, planes[:, 0] - reach])
+        offsets = np.hstack([np.full_like(reach, built.middle[axis]), planes[:, 0] + reach, planes[:, 0] - reach])
         worths = (
             built.flush((offsets - reach)[..., None])[..., axis] + built.flush((offsets + reach)[..., None])[..., axis]
         )

@@ -74,9 +74,16 @@ class Reference:
         return 10 + 0.004 * np.count_nonzero(self.mask)
 
     @cached_property
-    def slopes(self) -> Array:
+    def to_outline(self) -> Array:
         """(SIDE, SIDE, 3): `outside`, and its gradient across and down."""
-        return np.dstack([self.outside, *np.gradient(self.outside)[::-1]])
+        return _with_slopes(self.outside)
+
+    @cached_property
+    def to_edges(self) -> Array:
+        """The same, with the creases within the product counted as outline: a missing part's neighbours end there."""
+        creases = cv2.Canny((np.log(self.grey) * 45 + 255).clip(0, 255).astype(np.uint8), 12, 24) > 0
+        to_crease = cv2.distanceTransform((~creases | (self.outside > -2)).astype(np.uint8), cv2.DIST_L2, 5)
+        return _with_slopes(np.maximum(self.outside, -to_crease - 0.2))
 
     @cached_property
     def layers(self) -> Array:
@@ -93,6 +100,10 @@ class Reference:
         """Some shades, each as often as the picture shows it."""
         shades = self.grey[self.even if self.even.sum() > 0.1 * self.mask.sum() else self.mask]
         return np.quantile(shades, (np.arange(24) + 0.5) / 24)
+
+
+def _with_slopes(field: Array) -> Array:
+    return np.dstack([field, *np.gradient(field)[::-1]])
 
 
 def _read(path: Path) -> Array:

@@ -124,17 +124,44 @@ def _judge(pixel: Array, nearness: float, shade: float, tolerance: float) -> tup
 
 
 @Kernel
+def unexplained(row: int, layers: Array, shades: Array, tolerance: float, cost: Array) -> None:
+    """Points fall short of edges, and normals are unsure there: any neighbour in the padded `shades` may explain."""
+    for column in range(cost.shape[1]):
+        if layers[row, column, OUTSIDE] < -0.3:
+            darkest, lightest, error = layers[row, column, DARKEST], layers[row, column, LIGHTEST], 1e9
+            for near in range(9):
+                shade = shades[row + near // 3, column + near % 3]
+                error = min(error, max(darkest - shade, shade - lightest) / shade)
+            cost[row, column] = min(max(error / tolerance - 0.5, 0.0), 1.0)
+
+
+@Kernel
 def estimate(
-    i: int, sprites: Array, which: Array, cameras: Array, lights: Array, layers: Array, tolerance: float, effects: Array
+    i: int,
+    sprites: Array,
+    rows: Array,
+    cameras: Array,
+    shifts: Array,
+    lights: Array,
+    layers: Array,
+    tolerance: float,
+    effects: Array,
 ) -> None:
-    """Compare a part through a sprite: (M, 7) points that show, their normals, and their pixels at unit depth."""
-    side, sprite = layers.shape[0], sprites[which[i]]
+    """Compare a part through a sprite: (M, 7) points that show, their normals, and their pixels at unit depth.
+
+    A camera is split into its turn, one for each of `rows`, and its shift, of which each row has as many.
+    """
+    row, last = i * rows.shape[0] // shifts.shape[0], layers.shape[0] - 1
+    sprite, c, light = sprites[rows[row]], cameras[row], lights[row]
     gained = wrong = shown = 0.0
     for j in range(sprite.shape[0]):
-        u, v, z = _project(cameras[i], sprite[j, 0], sprite[j, 1], sprite[j, 2])
-        pixel = layers[int(min(max(v + 0.5, 0), side - 1)), int(min(max(u + 0.5, 0), side - 1))]
-        good, bad, seen = _judge(pixel, 1 / z, _shade(lights[i], sprite[j, 3], sprite[j, 4], sprite[j, 5]), tolerance)
-        pixels = sprite[j, 6] / (z * z)
+        x, y, z = sprite[j, 0], sprite[j, 1], sprite[j, 2]
+        nearness = 1 / (c[2, 0] * x + c[2, 1] * y + c[2, 2] * z + shifts[i, 2])
+        u = (c[0, 0] * x + c[0, 1] * y + c[0, 2] * z + shifts[i, 0]) * nearness
+        v = (c[1, 0] * x + c[1, 1] * y + c[1, 2] * z + shifts[i, 1]) * nearness
+        pixel = layers[max(int(min(v + 0.5, last)), 0), max(int(min(u + 0.5, last)), 0)]
+        good, bad, seen = _judge(pixel, nearness, _shade(light, sprite[j, 3], sprite[j, 4], sprite[j, 5]), tolerance)
+        pixels = sprite[j, 6] * nearness * nearness
         gained, wrong, shown = gained + good * pixels, wrong + bad * pixels, shown + seen * pixels
     effects[i, GAINED], effects[i, WRONG], effects[i, SHOWN] = gained, wrong, shown
 
@@ -154,7 +181,7 @@ def compare(
     face: Array,
     effects: Array,
 ) -> None:
-    """Compare parts pixel by pixel. Each lane has a z-buffer, and takes its share. Eyes and lights are in the parts' frames."""
+    """Compare parts pixel by pixel, each lane its share, in its own z-buffer. Eyes and lights are in parts' frames."""
     for i in range(lane, spans.shape[0], near.shape[0]):
         top, bottom, left, right = _draw(triangles, spans[i, 0], spans[i, 1], cameras[i], near[lane], face[lane])
         gained = wrong = shown = shade = 0.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
-from part_completion.assembly.picture.axes import square_frames
+from part_completion.assembly.picture.axes import upright_frame
 from part_completion.assembly.picture.rendering import splat
 from part_completion.geometry.clouds import Surface
 from part_completion.geometry.kernel import Device, Kernel
@@ -48,8 +48,7 @@ class Scan:
         level = np.maximum((heights < (0.4 if filmed else 0.1) * spacing).sum(axis=1) - 1, 3)
         area = len(points) * float(np.median(np.pi * reach[:2000, 8] ** 2 / level))
 
-        frames, shares = square_frames(points, normals, up)
-        box = box_around(points, frames[shares.argmax()])
+        box = box_around(points, upright_frame(points, normals, up))
         size = float(box.size.max())
         points, normals = transform(inverse(box.T_world_box), points) / size, normals @ box.T_world_box[:3, :3]
 

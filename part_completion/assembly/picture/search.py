@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from part_completion.assembly.kit import Kit
+from part_completion.assembly.network.proposer import Proposer
 from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
-from part_completion.assembly.picture.loop import Guess, Loop
+from part_completion.assembly.picture.confidence import Confidence
+from part_completion.assembly.picture.loop import Loop, network_alone
+from part_completion.assembly.picture.panels import panels
+from part_completion.assembly.picture.puzzle import Puzzle
 from part_completion.assembly.picture.subjects import subjects
+from part_completion.assembly.picture.views import ALL_ROUND, ON_ITS_SIDES, UPRIGHT, UPSIDE_DOWN, View
 from part_completion.assembly.recognition import Placement, Recognition
 from part_completion.geometry.clouds import Surface
 from part_completion.geometry.kernel import Device
@@ -19,37 +25,72 @@ from part_completion.scene.detection import Layout
 from part_completion.scene.map import Scene
 from part_completion.settings import Settings
 
+_VIEWS, _FURTHER_ATTEMPTS = 7, 2
+_ABOUT = np.radians([[yaw, pitch] for yaw in (-20, 0, 20) for pitch in (-10, 10)])  # starts around a predicted view
+
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Attempt:
+    """One thing in the scene, taken for the assembly, and the views in which the picture may show it."""
+
     surface: Surface
-    loop: Loop
-    guesses: list[Guess]
-    chances: list[float]
+    puzzle: Puzzle
+    views: list[View]
 
-    @property
-    def sure(self) -> list[bool]:
-        return [chance > 0.9 for chance in self.chances]
-
-
-def solve(kit: Kit, scene: Scene, layout: Layout, method: str, device: Device) -> Solution | None:
-    assert kit.reference is not None
-    longest = max(np.ptp(part.mesh.vertices, axis=0).max() for part in kit.parts)
-    for surface, scan in subjects(scene, layout, longest):
-        loop = Loop(kit.reference, Candidates.of(kit.parts, scan.size, device), Built.of(scan), kit.missing)
-        guesses = loop.run(loop.fitter().search((0, 1) if scan.filmed else (0,), 5))
-        return Solution(surface, loop, guesses, [float(part.pictured > 1) for part in guesses[0].parts])
-    return None
+    def solved(self, checked: bool) -> Confidence:
+        if not checked:
+            return Confidence(self.puzzle, network_alone(self.puzzle, self.views[0]), ())
+        loop = Loop(self.puzzle)
+        return Confidence(self.puzzle, loop.run(self.views), loop.tried)
 
 
 def complete_from_picture(kit: Kit, scene: Scene, layout: Layout, settings: Settings, device: Device) -> Recognition:
-    solved = solve(kit, scene, layout, "search", device)
+    proposer = None if settings.method == "search" else Proposer.load(settings.assembly_weights, device)
+    return recognition(solve(kit, scene, layout, proposer, settings.method != "network"), settings.method != "network")
+
+
+def solve(
+    kit: Kit, scene: Scene, layout: Layout, proposer: Proposer | None, checked: bool
+) -> tuple[Surface, Confidence] | None:
+    """The likeliest attempt first. Only if that leaves doubt are other things, and other attitudes, tried."""
+    attempts = _attempts(kit, scene, layout, proposer, checked)
+    if (first := next(attempts, None)) is None:
+        return None
+    answers = [(first.surface, first.solved(checked))]
+    if checked and answers[0][1].doubt:
+        for attempt in sorted(attempts, key=lambda attempt: -attempt.views[0].score)[:_FURTHER_ATTEMPTS]:
+            if answers[-1][1].doubt and attempt.views[0].score > first.views[0].score - 0.05:
+                answers.append((attempt.surface, attempt.solved(checked)))
+    return min(answers, key=lambda answer: (bool(answer[1].doubt), -answer[1].guess.score))
+
+
+def recognition(solved: tuple[Surface, Confidence] | None, checked: bool) -> Recognition:
     if solved is None:
         return Recognition(None, doubt="nothing in view is of the product's size")
-    surface, loop, guesses = solved.surface, solved.loop, solved.guesses
-    scan, missing = loop.built.scan, []
-    for part, rivals in zip(guesses[0].parts, guesses[0].rivals, strict=True):
-        candidate = loop.candidates.each[part.candidate]
+    surface, answer = solved
+    puzzle, guess, scan = answer.puzzle, answer.guess, answer.puzzle.built.scan
+    doubt = answer.doubt if checked else "the method `network` checks nothing against the picture"
+    chances, sure = (answer.chances, answer.sure) if checked else ([0.0] * len(guess.parts), [False] * len(guess.parts))
+    missing = []
+    for part, chance, is_sure in zip(guess.parts, chances, sure, strict=True):
+        candidate = puzzle.candidates.each[part.candidate]
         pose = rigid(part.pose[:3, :3], part.pose[:3, 3] * scan.size) @ inverse(candidate.T_part_box)
-        missing.append(Placement(candidate.part, pose, part.pictured > 1, 0.5))
-    return Recognition(scan.T_world_scan, surface, tuple(missing))
+        missing.append(Placement(candidate.part, pose, is_sure, chance))
+    return Recognition(scan.T_world_scan, surface, tuple(missing), doubt, panels(puzzle, guess, sure))
+
+
+def _attempts(kit: Kit, scene: Scene, layout: Layout, proposer: Proposer | None, checked: bool) -> Iterator[Attempt]:
+    assert kit.reference is not None
+    angles = ALL_ROUND
+    if proposer is not None:
+        predicted = proposer.angles(kit.reference)
+        angles = np.vstack([ALL_ROUND, predicted]) if checked else (predicted[:, None] + _ABOUT).reshape(-1, 2)
+    longest = max(np.ptp(part.mesh.vertices, axis=0).max() for part in kit.parts)
+    for surface, scan in subjects(scene, layout, longest):
+        candidates, built = Candidates.of(kit.parts, scan.size, scan.sightings.device), Built.of(scan)
+        # A cloud file mostly has z up; on a bench, a product is as often built upside down.
+        for attitudes in (
+            (UPRIGHT + UPSIDE_DOWN, ON_ITS_SIDES) if scan.filmed else (UPRIGHT, UPSIDE_DOWN + ON_ITS_SIDES)
+        ):
+            puzzle = Puzzle(kit.reference, candidates, built, kit.missing, proposer)
+            yield Attempt(surface, puzzle, puzzle.fitter.search(attitudes, _VIEWS, angles))

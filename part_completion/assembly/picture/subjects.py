@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from part_completion.assembly.picture.scan import Scan
-from part_completion.geometry.clouds import Surface, cell_keys
+from part_completion.geometry.clouds import Surface
+from part_completion.results import Array
+from part_completion.scene.clustering import stands_out
 from part_completion.scene.detection import Cluster, Layout
 from part_completion.scene.map import Scene
 
@@ -37,12 +40,12 @@ def subjects(scene: Scene, layout: Layout, longest_part: float) -> Iterator[tupl
                     yield surface, Scan.of(surface, layout.up, cluster.base, scene.sightings)
 
 
-def _bounds(clusters: list[Cluster]) -> np.ndarray:
+def _bounds(clusters: list[Cluster]) -> Array:
     points = np.vstack([cluster.surface.points for cluster in clusters])
     return np.array([points.min(axis=0), points.max(axis=0)])
 
 
-def _apart(a: np.ndarray, b: np.ndarray) -> float:
+def _apart(a: Array, b: Array) -> float:
     return float(np.linalg.norm(np.maximum(np.maximum(a[0] - b[1], b[0] - a[1]), 0)))
 
 
@@ -51,11 +54,7 @@ def _finely(scene: Scene, layout: Layout, group: set[Cluster]) -> Surface:
     size = np.ptp(bounds, axis=0).max()
     surface = scene.finely(bounds + [[-0.05 * size], [0.05 * size]], size / _FINENESS)
     if layout.base is not None:
-        heights = surface.points @ layout.up - layout.base
-        # What lies on the floor can only raise these, so the lowest give the floor's level and its noise.
-        lowest = heights[heights < 0.002 + 0.01 * size]
-        low, level = np.quantile(lowest, [0.03, 0.4]) if len(lowest) > _MIN_POINTS else (-0.002, 0.0)
-        surface = surface[heights > level + 0.001 + 2.5 * (level - low)]
+        surface = surface[_off_the_floor(surface, scene, layout.up, layout.base, size)]
     others = [
         cluster.surface.points
         for cluster in layout.clusters
@@ -64,10 +63,28 @@ def _finely(scene: Scene, layout: Layout, group: set[Cluster]) -> Surface:
     if others:
         own = np.vstack([cluster.surface.points for cluster in group])
         surface = surface[cKDTree(np.vstack([own, *others])).query(surface.points)[1] < len(own)]
-    if not scene.sightings.keyframes:
+    if not scene.sightings.keyframes or len(surface) == 0:
         return surface
     # Specks of floor and flying pixels would stretch its bounds.
-    _, cells, counts = np.unique(
-        cell_keys(surface.points, 5 * size / _FINENESS), return_inverse=True, return_counts=True
-    )
-    return surface[counts[cells] > 2]
+    cells = tuple(((surface.points - surface.points.min(axis=0)) * _FINENESS / size / 2.5).astype(int).T)
+    grid = np.zeros([each.max() + 1 for each in cells], bool)
+    grid[cells] = True
+    pieces = ndimage.label(grid, np.ones((3, 3, 3)))[0][cells]
+    return surface[np.bincount(pieces)[pieces] > 12 + 0.001 * len(surface)]
+
+
+def _off_the_floor(surface: Surface, scene: Scene, up: Array, base: float, size: float) -> Array:
+    """Depth alone would lose a board that lies on the floor, or keep the floor's noise: colour tells them apart."""
+    heights, low = surface.points @ up - base, 0.003 + 0.012 * size
+    ground = scene.surface[np.abs(scene.surface.points @ up - base) < low]
+    if len(surface) == 0 or len(ground) < _MIN_POINTS:
+        return heights > 0.002
+    ground = ground[
+        np.argsort(np.linalg.norm(ground.points - surface.points.mean(axis=0), axis=1))[: len(ground) // 2 + 1]
+    ]
+    floorlike = ~stands_out(surface.colours, ground.colours)
+    # What lies on the floor can only raise these, so the lowest give the floor's level and its noise.
+    lowest = heights[floorlike & (heights < low)]
+    deepest, level = np.quantile(lowest, [0.03, 0.4]) if len(lowest) > _MIN_POINTS else (-0.002, 0.0)
+    noises = np.where(floorlike, np.where(np.abs(surface.normals @ up) > 0.7, 4.0, 2.5), 0.8)
+    return heights > level + 0.001 + noises * (level - deepest)

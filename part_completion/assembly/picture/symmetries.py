@@ -6,36 +6,16 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from scipy.spatial import cKDTree
 
+from part_completion.assembly.picture.nearness import Nearness
 from part_completion.assembly.picture.scan import Scan
 from part_completion.geometry.poses import about_z, rigid, transform
+from part_completion.geometry.symmetry import SQUARE_TURNS, turns_about
 from part_completion.results import Array
 from part_completion.scene.sightings import FREE
 
 MAX_SYMMETRIES = 4
-_PITCH, _CELLS = 0.011, 160
-_AROUND = np.array(list(product((-1, 0, 1), repeat=3))) @ [_CELLS**2, _CELLS, 1]
-
-
-@dataclass(frozen=True, eq=False)
-class Nearness:
-    """A grid that is 2 on a surface, 1 beside it and 0 elsewhere."""
-
-    cells: Array
-
-    @classmethod
-    def of(cls, points: Array) -> Nearness:
-        return cls(np.zeros(_CELLS**3, np.uint8)).including(points)
-
-    def including(self, points: Array) -> Nearness:
-        cells, on = self.cells.copy(), _keys(points)
-        for offset in _AROUND:
-            cells[on + offset] = 1
-        cells[on] = 2
-        return Nearness(np.maximum(cells, self.cells))
-
-    def at(self, points: Array) -> Array:
-        return self.cells[_keys(points)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +50,22 @@ def find_symmetries(scan: Scan, nearness: Nearness) -> list[Symmetry]:
     return sorted(found, key=lambda symmetry: -symmetry.share)[:MAX_SYMMETRIES]
 
 
-def _keys(points: Array) -> Array:
-    cells = np.clip(points / _PITCH + _CELLS / 2, 1, _CELLS - 2).astype(np.int32)
-    return (cells[..., 0] * _CELLS + cells[..., 1]) * _CELLS + cells[..., 2]
+def equal_turns(scan: Scan, nearness: Nearness) -> Array:
+    """(T, 4, 4) the turns that lay all that is built on itself, so that each gives as right a completion."""
+    spins = [about_z(2 * np.pi * step / steps) for steps in (24, 5) for step in range(1, steps) if step * 4 % steps]
+    turns, points = np.concatenate([SQUARE_TURNS, spins]), scan.points[:1500]
+    tree, found = None, [np.eye(4)]
+    for turn in turns[np.trace(turns, axis1=1, axis2=2) < 2.999]:
+        # Its box's middle, or for a thing with three legs, its surface's.
+        for pose in (turns_about(centre, turn) for centre in (np.zeros(3), scan.points.mean(axis=0))):
+            if (nearness.at(transform(pose, points[:300])) > 0).mean() < (0.75 if scan.filmed else 0.97):
+                continue
+            if tree is None:
+                tree = cKDTree(scan.dense[:60_000], balanced_tree=False, compact_nodes=False)
+            images = transform(pose, points)
+            off = images[np.isinf(tree.query(images, distance_upper_bound=0.014)[0])]
+            # A few unseen places do not tell two ways round apart; whole unseen sides might.
+            if len(off) < 0.2 * len(points) and np.sum(scan.states(off, 0.006) == FREE) < 0.006 * len(points):
+                found.append(pose)
+                break
+    return np.array(found)

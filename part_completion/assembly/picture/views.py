@@ -7,7 +7,7 @@ distance; and where the origin lies on the canvas. So the lens can change while 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -29,6 +29,9 @@ ATTITUDES = Rotation.from_rotvec(
 PIXEL_STEPS = np.array([0.015, 0.015, 0.006, 0.012, 0.04, 1, 1])  # steps that each move the outline by about a pixel
 _LOWEST = np.array([-np.inf, -0.1, -np.inf, -np.inf, 0.03, -np.inf, -np.inf])  # of what is usual
 _HIGHEST = np.array([np.inf, 1.4, np.inf, np.inf, 0.9, np.inf, np.inf])
+UPRIGHT, UPSIDE_DOWN, ON_ITS_SIDES = (0,), (1,), (2, 3, 4, 5)
+ALL_ROUND = np.radians(list(product(range(0, 360, 15), (8, 22, 38, 58))))  # yaws and pitches
+_USUAL_PERSPECTIVE = 0.35  # a product is mostly pictured from about three times its length
 _OUTLINE_WORTH = 3.0  # pixels of area, for each pixel of outline that lies on the picture's
 _NORMAL_CLASSES = unit(np.array([n for n in product((-1, 0, 1), repeat=3) if n > (0, 0, 0)], np.float32))
 
@@ -71,12 +74,10 @@ class ViewFitter:
     normals: Array  # (N, 3) float32, of either sign
     device: Device
 
-    def search(self, attitudes: tuple[int, ...], keep: int, hints: Array | None = None) -> list[View]:
-        """The best distinct views, from starts all round the product and from the (H, 2) yaws and pitches hinted."""
-        angles = np.array(list(product(np.radians(np.arange(0, 360, 15)), np.radians([8, 22, 38, 58]))))
-        angles = np.vstack([angles, np.empty((0, 2)) if hints is None else hints])
+    def search(self, attitudes: tuple[int, ...], keep: int, angles: Array = ALL_ROUND) -> list[View]:
+        """The best distinct views, starting from each of the (A, 2) yaws and pitches in each attitude."""
         numbers = np.zeros((len(attitudes) * len(angles), 7))
-        numbers[:, :2], numbers[:, PERSPECTIVE] = np.tile(angles, (len(attitudes), 1)), 0.35
+        numbers[:, :2], numbers[:, PERSPECTIVE] = np.tile(angles, (len(attitudes), 1)), _USUAL_PERSPECTIVE
         which = np.repeat(attitudes, len(angles))
         numbers = self._framed(which, numbers)
         for side, count, reach, left in ((40, 96, 6, 64), (52, 192, 4, 32), (84, 384, 2.5, 2 * keep)):
@@ -84,11 +85,11 @@ class ViewFitter:
             scores = self._score(which, numbers[:, None], self._samples(which, numbers, side, count), reach / 1.5)[:, 0]
             best = _distinct(which, numbers, scores)[:left]
             which, numbers = which[best], numbers[best]
-        views = self.refine([View(a, n, self.reference.centre) for a, n in zip(which, numbers, strict=True)])
+        views = self._refined([View(a, n, self.reference.centre) for a, n in zip(which, numbers, strict=True)])
         numbers, scores = np.array([view.numbers for view in views]), np.array([view.score for view in views])
         return [views[i] for i in _distinct(which, numbers, scores)[:keep]]
 
-    def refine(self, views: list[View]) -> list[View]:
+    def _refined(self, views: list[View]) -> list[View]:
         which, numbers = np.array([view.attitude for view in views]), np.array([view.numbers for view in views])
         for side, reach in ((139, 1.5), (SIDE, 0.8)):
             numbers = self._outlined(which, numbers, side, 500, reach)
@@ -113,53 +114,18 @@ class ViewFitter:
         return tries[np.arange(len(tries)), scores.argmax(axis=1)]
 
     def _outlined(self, which: Array, numbers: Array, side: int, count: int, reach: float) -> Array:
-        """Gauss-Newton, to bring the drawn outline onto the picture's. Inside it, a missing part may account for any gap."""
-        cameras, shown, outline = self._drawn(which, numbers, side)
+        _, shown, outline = self._drawn(which, numbers, side)
         picks = pick_covered(outline, count)[0]
         points = self.points[np.take_along_axis(shown.reshape(len(shown), -1), picks, axis=1)].swapaxes(1, 2)
-
-        def pixels(tries: Array) -> Array:
-            cameras = _cameras(which[:, None], tries, self.reference.centre).astype(np.float32)
-            scaled = cameras[..., :3] @ points[:, None] + cameras[..., 3:]
-            return scaled[:, :, :2] / np.maximum(scaled[:, :, 2:], 0.1)
-
-        probes = pixels(numbers[:, None] + np.vstack([np.zeros(7), np.diag(PIXEL_STEPS)]))
-        slopes = probes[:, 1:] - probes[:, :1]
-        # The outline runs through the middle of a drawn pixel, wherever in it the point lies.
-        offsets = np.stack([picks % side, picks // side], axis=1) * SIDE / side - probes[:, 0]
-        moved = np.zeros_like(numbers)
-        for width in reach * np.array([2, 1.6, 1.3, 1, 1, 1]):
-            u, v = (pixels(numbers[:, None])[:, 0] + offsets).astype(np.float32).swapaxes(0, 1)
-            gap, du, dv = np.moveaxis(
-                cv2.remap(self.reference.slopes, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), -1, 0
-            )
-            gap = gap + 0.2 * SIDE / side
-            weights = np.where(gap > 0, 1.5 / (1 + gap / width), 1 / (1 + (gap / width) ** 2) ** 2) / count
-            jacobian = slopes[:, :, 0] * du[:, None] + slopes[:, :, 1] * dv[:, None]
-            weighted = jacobian * weights[:, None]
-            usual = numbers.clip(_LOWEST, _HIGHEST)
-            usual[:, ROLL] = 0
-            firmness = 0.002 + np.where(numbers != usual, 0.03, 0)
-            pull = (
-                (weighted @ gap[..., None])[..., 0]
-                + 0.0005 * moved
-                + (firmness - 0.002) * (numbers - usual) / PIXEL_STEPS
-            )
-            step = -np.linalg.solve(
-                weighted @ jacobian.swapaxes(1, 2) + firmness[..., None] * np.eye(7), pull[..., None]
-            )[..., 0]
-            step *= np.minimum(1.3, 4 * reach / (np.abs(step).max(axis=1, keepdims=True) + 1e-9))
-            numbers, moved = numbers + step * PIXEL_STEPS, moved + step
-        return numbers
+        pixels = np.stack([picks % side, picks // side], axis=1) * SIDE / side
+        return _onto_outline(self.reference, which, numbers, points, pixels, reach, SIDE / side)
 
     def _drawn(self, which: Array, numbers: Array, side: int) -> tuple[Array, Array, Array]:
         """The cameras at `side` pixels, the point that each pixel shows, and the outline."""
         cameras = _cameras(which, numbers, self.reference.centre)
         cameras[:, :2] *= side / SIDE
         shown = splat(self.points[: 5 * side * side], cameras, side, self.device)
-        covered = np.pad(shown >= 0, ((0, 0), (1, 1), (1, 1)))
-        inner = covered[:, 2:, 1:-1] & covered[:, :-2, 1:-1] & covered[:, 1:-1, 2:] & covered[:, 1:-1, :-2]
-        return cameras, shown, (shown >= 0) & ~inner
+        return cameras, shown, _outlines(shown >= 0)
 
     def _samples(self, which: Array, numbers: Array, side: int, count: int) -> Array:
         """(B, M, 9): points that show in each view, their normals, area, outline, and how each pairs with the last."""
@@ -193,8 +159,64 @@ class ViewFitter:
         inputs = samples, cameras, np.exp(tries[..., SCALE]).ravel(), self.reference.outside, self.reference.grey
         _agreement(self.device, len(cameras), *inputs, float(reach), out=(scores,))
         odd = (tries[..., ROLL] / 0.25) ** 2 + (np.maximum(-tries[..., PITCH], 0) / 0.4) ** 2
-        odd += (np.abs(tries[..., PERSPECTIVE] - 0.4).clip(0.35, None) - 0.35) ** 2 * 10
+        odd += 0.3 * (tries[..., PERSPECTIVE] - _USUAL_PERSPECTIVE) ** 2
         return scores.reshape(tries.shape[:2]) / np.count_nonzero(self.reference.mask) - odd
+
+
+def refitted(reference: Reference, views: list[View], nearness: Array, reach: float) -> list[View]:
+    """Each view, moved so that the outline of the (B, SIDE, SIDE) 1 / z drawn in it lies on the picture's."""
+    picks = pick_covered(_outlines(nearness > 0), 400)[0]
+    pixels = np.stack([picks % SIDE, picks // SIDE], axis=2)
+    near = np.maximum(np.take_along_axis(nearness.reshape(len(views), -1), picks, axis=1), 1e-3)[..., None]
+    points = np.array(
+        [view.eye + view.rays(at) / n for view, at, n in zip(views, pixels, near, strict=True)], np.float32
+    )
+    which, numbers = np.array([view.attitude for view in views]), np.array([view.numbers for view in views])
+    numbers = _onto_outline(reference, which, numbers, points.swapaxes(1, 2), pixels.swapaxes(1, 2), reach, 1)
+    return [replace(view, numbers=own) for view, own in zip(views, numbers, strict=True)]
+
+
+def _outlines(covered: Array) -> Array:
+    padded = np.pad(covered, ((0, 0), (1, 1), (1, 1)))
+    return covered & ~(padded[:, 2:, 1:-1] & padded[:, :-2, 1:-1] & padded[:, 1:-1, 2:] & padded[:, 1:-1, :-2])
+
+
+def _onto_outline(
+    reference: Reference, which: Array, numbers: Array, points: Array, drawn: Array, reach: float, grain: float
+) -> Array:
+    """Gauss-Newton on (B, 3, M) points of drawn outlines, at the (B, 2, M) pixels `drawn`, each `grain` wide.
+
+    Inside the picture's outline, a missing part may account for any gap.
+    """
+
+    def pixels(tries: Array) -> Array:
+        cameras = _cameras(which[:, None], tries, reference.centre).astype(np.float32)
+        scaled = cameras[..., :3] @ points[:, None] + cameras[..., 3:]
+        return scaled[:, :, :2] / np.maximum(scaled[:, :, 2:], 0.1)
+
+    field = reference.to_edges if grain < 2 else reference.to_outline  # from afar, creases are only traps
+    probes = pixels(numbers[:, None] + np.vstack([np.zeros(7), np.diag(PIXEL_STEPS)]))
+    slopes = probes[:, 1:] - probes[:, :1]
+    # The outline runs through the middle of a drawn pixel, wherever in it the point lies.
+    offsets, moved = (drawn - probes[:, 0]).astype(np.float32), np.zeros_like(numbers)
+    for width in (reach * factor for factor in (2, 1.6, 1.3, 1, 1, 1)):
+        u, v = (pixels(numbers[:, None])[:, 0] + offsets).swapaxes(0, 1)
+        sampled = cv2.remap(field, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        gap, du, dv = sampled[..., 0] + 0.2 * grain, sampled[..., 1], sampled[..., 2]
+        weights = np.where(gap > 0, 1.5 / (1 + np.abs(gap) / width), 1 / (1 + (gap / width) ** 2) ** 2) / gap.shape[1]
+        jacobian = slopes[:, :, 0] * du[:, None] + slopes[:, :, 1] * dv[:, None]
+        weighted = jacobian * weights[:, None]
+        usual = numbers.clip(_LOWEST, _HIGHEST)
+        usual[:, ROLL] = 0
+        firmness = np.where(numbers != usual, 0.03, 0)
+        usual[:, PERSPECTIVE] = _USUAL_PERSPECTIVE
+        firmness[:, PERSPECTIVE] += 0.0015
+        pull = (weighted @ gap[..., None])[..., 0] + 0.0005 * moved + firmness * (numbers - usual) / PIXEL_STEPS
+        stiffness = weighted @ jacobian.swapaxes(1, 2) + (firmness[..., None] + 0.002) * np.eye(7)
+        step = -np.linalg.solve(stiffness, pull[..., None])[..., 0]
+        step *= np.minimum(1.3, 4 * reach / (np.abs(step).max(axis=1, keepdims=True) + 1e-9))
+        numbers, moved = numbers + step * PIXEL_STEPS, moved + step
+    return numbers
 
 
 def _rotations(which: Array, numbers: Array) -> Array:

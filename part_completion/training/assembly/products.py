@@ -10,7 +10,7 @@ import numpy as np
 
 from part_completion.assembly.kit import Kit
 from part_completion.geometry.mesh import Mesh
-from part_completion.results import InputError
+from part_completion.results import Array, InputError
 from part_completion.synthetic.furniture import generate
 from part_completion.synthetic.product import Product
 from part_completion.training.datasets import folder_source
@@ -36,6 +36,18 @@ def users_own(root: Path) -> Source:
     for path in kits:
         _kit_pieces(path)  # refuse a bad one now, not hours in
     return lambda rng: _kit_pieces(kits[rng.integers(len(kits))])
+
+
+def unit_sized(pieces: Pieces) -> Pieces:
+    corners = np.vstack([piece.vertices for piece in pieces])
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    return [Mesh((piece.vertices - (low + high) / 2) / (high - low).max(), piece.faces) for piece in pieces]
+
+
+def removal_order(pieces: Pieces, rng: np.random.Generator) -> Array:
+    """Large parts tend to come first, or the many slats and knobs of some products would crowd them out."""
+    odds = np.array([piece.areas.sum() for piece in pieces]) ** 0.35
+    return rng.choice(len(pieces), len(pieces), replace=False, p=odds / odds.sum())
 
 
 def _is_cad(path: Path) -> bool:

@@ -28,7 +28,7 @@ from part_completion.geometry.poses import inverse, orbit
 from part_completion.geometry.raster import pinhole
 from part_completion.results import Array
 from part_completion.training.assembly.pictures import photograph
-from part_completion.training.assembly.products import Pieces, Source
+from part_completion.training.assembly.products import Pieces, Source, removal_order, unit_sized
 
 MAX_MISSING, STANCES = 3, 112
 _A_PRODUCT, _REMOVABLE = 6, 7  # samples of each product, and the parts that they may leave out
@@ -51,13 +51,13 @@ def draw_samples(source: Source, count: int, rng: np.random.Generator) -> Array:
     strangers: deque[Candidate] = deque(maxlen=60)
     samples: list[Array] = []
     while len(samples) < count:
-        samples += _samples_of(_unit_sized(source(rng)), strangers, rng)
+        samples += _samples_of(unit_sized(source(rng)), strangers, rng)
     return np.stack(samples[:count])
 
 
 def mirrored(sample: Array) -> Array:
     """With x and y exchanged, which keeps the camera between them."""
-    sample, order = np.array(sample), [1, 0, 2]
+    sample, order = np.stack([sample])[0], [1, 0, 2]
     for name in ("picture", "difference", "mirrors"):
         sample[name] = sample[name][..., ::-1]
     for name in ("grid", "shapes", "places"):
@@ -69,20 +69,12 @@ def mirrored(sample: Array) -> Array:
     return sample
 
 
-def _unit_sized(pieces: Pieces) -> Pieces:
-    corners = np.vstack([piece.vertices for piece in pieces])
-    low, high = corners.min(axis=0), corners.max(axis=0)
-    return [Mesh((piece.vertices - (low + high) / 2) / (high - low).max(), piece.faces) for piece in pieces]
-
-
 def _samples_of(pieces: Pieces, strangers: deque[Candidate], rng: np.random.Generator) -> Iterator[Array]:
     whole = Mesh.joined(pieces)
     points, faces = whole.sample(_DENSE, rng)
     owners = np.repeat(np.arange(len(pieces)), [len(piece.faces) for piece in pieces])[faces]
     surface = np.hstack([points, whole.normals[faces]]).astype(np.float32)
-    # Large parts oftener, or the many slats and knobs of some products would crowd them out.
-    odds = np.array([piece.areas.sum() for piece in pieces]) ** 0.35
-    chosen = rng.choice(len(pieces), min(_REMOVABLE, len(pieces)), replace=False, p=odds / odds.sum())
+    chosen = removal_order(pieces, rng)[:_REMOVABLE]
     own = {index: Candidate.of(KitPart("", "", pieces[index]), 1.0) for index in chosen}
     for _ in range(_A_PRODUCT):
         order = rng.permutation(chosen)

@@ -1,0 +1,107 @@
+"""How likely each part of an answer is to be rightly placed, and why a whole answer may not be trusted."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import cv2
+import numpy as np
+from scipy.special import expit
+
+from part_completion.assembly.picture.placing import Placed
+from part_completion.assembly.picture.puzzle import Guess, Puzzle
+from part_completion.assembly.picture.symmetries import equal_turns
+from part_completion.geometry.poses import transform
+from part_completion.results import Array
+from part_completion.weight_files import SHIPPED_FOLDER
+
+CALIBRATION = SHIPPED_FOLDER / "sure.json"
+_SAME, _FAR = 0.018, 0.06  # in the scan's length: places that count as one, and that are plainly others
+_LEAD = 2.0  # a greater margin says no more
+
+
+@dataclass(frozen=True, eq=False)
+class Confidence:
+    puzzle: Puzzle
+    guess: Guess
+    rivals: Sequence[Guess]
+
+    @cached_property
+    def signs(self) -> list[dict[str, float]]:
+        """For each part, the evidence that `train sure` weighs."""
+        noise, filmed = self.puzzle.reference.noise, float(self.puzzle.built.scan.filmed)
+        signs = []
+        for part in self.guess.parts:
+            near, far = self._margins(part)
+            shown, halves = max(part.gain, 0) / noise, self.puzzle.candidates.halves[part.candidate]
+            own = {
+                "near_margin": np.sqrt(near),
+                "far_margin": np.sqrt(far),
+                "shown": min(np.log1p(shown), 2.0),
+                "residual": np.log1p(self.guess.residual / noise),
+                "size": min(float(halves.max()), 1.0),
+                "others": float(min(len(self.guess.parts) - 1, 3)),
+                "filmed": filmed,
+                "network": float(self.puzzle.proposer is not None),
+            }
+            signs.append(own | part.features)
+        return signs
+
+    @cached_property
+    def chances(self) -> list[float]:
+        weights = _calibration()["weights"]
+        return [float(expit(sum(w * signs.get(name, 1.0) for name, w in weights.items()))) for signs in self.signs]
+
+    @property
+    def sure(self) -> list[bool]:
+        return [not self.doubt and chance >= _calibration()["threshold"] for chance in self.chances]
+
+    @cached_property
+    def doubt(self) -> str:
+        reference, residual = self.puzzle.reference, self.guess.residual
+        if residual > 0.12 * reference.mask.sum():
+            return "the picture does not match what is in view: it may be of another product"
+        strong = cv2.morphologyEx(
+            (self.puzzle.difference(self.guess).cost > 0.7).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2))
+        )
+        patches = cv2.connectedComponentsWithStats(strong)[2][1:, cv2.CC_STAT_AREA]
+        if patches.max(initial=0) > 2 * reference.noise or residual > 10 * reference.noise:
+            return "the picture shows something that neither the scan nor a candidate explains: the kit may lack a part"
+        return ""
+
+    def _margins(self, part: Placed) -> tuple[float, float]:
+        """Its lead over the best answer that has the part a little elsewhere, and the best that has it nowhere near."""
+        near = far = _LEAD
+        for rival in sorted(self.rivals, key=lambda rival: -rival.score):
+            lead = max(self.guess.score - rival.score, 0.0)
+            if lead >= max(near, far):
+                break
+            apart = min((self._apart(part, other) for other in rival.parts), default=np.inf)
+            near, far = min(near, lead) if _SAME < apart <= _FAR else near, min(far, lead) if apart > _FAR else far
+        return near, far
+
+    def _apart(self, a: Placed, b: Placed) -> float:
+        """The gap between two parts' surfaces, in the nearest of the completions that symmetry makes equal."""
+        poses = self._turns @ b.pose
+        poses = poses[np.linalg.norm(poses[:, :3, 3] - a.pose[:3, 3], axis=1) < 2 * _FAR]
+        gaps = [
+            max(self._gap(a.candidate, a.pose, b.candidate, pose), self._gap(b.candidate, pose, a.candidate, a.pose))
+            for pose in poses
+        ]
+        return min(gaps, default=np.inf)
+
+    def _gap(self, candidate: int, pose: Array, other: int, other_pose: Array) -> float:
+        points = transform(np.linalg.solve(other_pose, pose), self.puzzle.candidates.each[candidate].points[:200])
+        return float(np.sort(self.puzzle.candidates.each[other].triangles.nearest(points, 2 * _FAR)[0])[-2])
+
+    @cached_property
+    def _turns(self) -> Array:
+        return equal_turns(self.puzzle.built.scan, self.puzzle.built.nearness)
+
+
+@cache
+def _calibration() -> dict:
+    return dict(json.loads(CALIBRATION.read_text()))

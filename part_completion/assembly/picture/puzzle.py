@@ -1,0 +1,110 @@
+"""A picture, candidates and what is built; and how well a guess at the missing parts accounts for them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from part_completion.assembly.picture.built import Built
+from part_completion.assembly.picture.candidates import Candidates
+from part_completion.assembly.picture.difference import Difference, Drawing, Known
+from part_completion.assembly.picture.judge import PICTURE_WEIGHT, Judge
+from part_completion.assembly.picture.light import Light
+from part_completion.assembly.picture.placing import Placed
+from part_completion.assembly.picture.reference import Reference
+from part_completion.assembly.picture.views import View, ViewFitter, refitted
+from part_completion.geometry.kernel import Device
+
+if TYPE_CHECKING:
+    from part_completion.assembly.network.proposer import Proposer
+
+PART_COST = 1.5  # what a part must score to be called missing, when their number is not known
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """A view, and the parts that complete the assembly in it."""
+
+    view: View
+    parts: tuple[Placed, ...] = ()
+    score: float = 0.0
+    residual: float = 0.0  # pixels of the picture that it leaves unexplained
+    light: Light | None = None
+
+
+@dataclass(eq=False)
+class Puzzle:
+    reference: Reference
+    candidates: Candidates
+    built: Built
+    missing: int | None
+    proposer: Proposer | None
+    tolerance: float = field(init=False, default=0.1)  # of shades. One for all guesses, so that they compare
+    _drawings: dict[View, Drawing] = field(init=False, default_factory=dict)
+
+    @property
+    def device(self) -> Device:
+        return self.built.scan.sightings.device
+
+    @cached_property
+    def known(self) -> Known:
+        return Known.of(self.built)
+
+    @cached_property
+    def fitter(self) -> ViewFitter:
+        return ViewFitter(self.reference, self.known.points, self.known.normals, self.device)
+
+    def spare(self, parts: Sequence[Placed]) -> list[int]:
+        used = [part.candidate for part in parts]
+        return [i for i, candidate in enumerate(self.candidates.each) if used.count(i) < candidate.part.count]
+
+    def drawing(self, view: View, parts: Sequence[Placed]) -> Drawing:
+        if view not in self._drawings:
+            self._drawings = dict([*self._drawings.items()][-30:]) | {view: Drawing.of(self.known, view, self.device)}
+        which, poses = [part.candidate for part in parts], np.reshape([part.pose for part in parts], (-1, 4, 4))
+        return self._drawings[view].including(view, self.candidates, which, poses, self.device)
+
+    def difference(self, guess: Guess) -> Difference:
+        drawing = self.drawing(guess.view, guess.parts)
+        light = guess.light or drawing.light(self.reference, guess.view)
+        return Difference.of(self.reference, drawing, light, self.tolerance)
+
+    def judge(self, guess: Guess) -> Judge:
+        """Of one more part."""
+        built, difference, expectation = self.built, self.difference(guess), None
+        for part in guess.parts:
+            built = built.including(self.candidates.each[part.candidate], part.pose)
+        if self.proposer is not None:
+            surface = built.surface[np.random.default_rng(0).permutation(len(built.surface)), :6]
+            seen = self.reference, guess.view, difference, surface, built.middle
+            expectation = self.proposer.expect(*seen, self.candidates, self.spare(guess.parts))
+        return Judge(self.reference, self.candidates, built, guess.view, difference, expectation)
+
+    def scored(self, view: View, parts: tuple[Placed, ...], light: Light | None = None) -> Guess:
+        difference = self.difference(Guess(view, parts, light=light))
+        fitted = sum(part.fitted - PART_COST for part in parts)
+        score = fitted - PICTURE_WEIGHT * np.log(difference.residual + self.reference.noise)
+        return Guess(view, parts, score, difference.residual, difference.light)
+
+    def refitted(self, guesses: Sequence[Guess], reach: float) -> list[Guess]:
+        """Each in the view that its own parts call for."""
+        nearness = np.array([self.drawing(guess.view, guess.parts).nearness for guess in guesses])
+        views = refitted(self.reference, [guess.view for guess in guesses], nearness, reach)
+        return [self.scored(view, guess.parts, guess.light) for view, guess in zip(views, guesses, strict=True)]
+
+    def relit(self, guess: Guess) -> Guess:
+        """In the light fitted with its parts in place, if that explains more."""
+        return max(guess, self.scored(guess.view, guess.parts), key=lambda each: each.score)
+
+    def tolerate(self, guess: Guess) -> None:
+        """Widen the tolerance where parts differ in colour, or the scan's normals are noisy."""
+        spread = self.drawing(guess.view, guess.parts).light(self.reference, guess.view).spread
+        self.tolerance = float(np.clip(0.05 + 1.3 * spread, 0.07, 0.3))
+
+
+def without(guess: Guess, index: int) -> Guess:
+    return replace(guess, parts=guess.parts[:index] + guess.parts[index + 1 :])

@@ -1,0 +1,80 @@
+"""Fits `sure`: a logistic model of whether a part is rightly placed, from trials on generated products."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from rich.progress import track
+from scipy.special import expit
+
+from part_completion.assembly.network.proposer import Proposer
+from part_completion.assembly.picture.search import recognition, solve
+from part_completion.files import written
+from part_completion.results import Array
+from part_completion.scene.detection import detect
+from part_completion.training.assembly.products import generated
+from part_completion.training.assembly.trials import Trial
+
+Row = dict[str, float]  # a part's signs, and whether it was `placed`
+_PRECISION = 0.99  # above what is promised: real products are less kind
+_RIDGE = 0.7
+
+
+def calibrate(out: Path, trials: int, seed: int, weights: str = "") -> Path:
+    """Each trial is kept in `out`, so that an interrupted run carries on. Returns the file to ship."""
+    proposer, rows = Proposer.load(weights, "cpu"), list[Row]()
+    for index in track(range(trials), "Trials"):
+        if not (file := out / "trials" / f"{seed}_{index}.json").exists():
+            trial = Trial.draw(generated(), np.random.default_rng([seed, index]))
+            with written(file) as draft:
+                draft.write_text(json.dumps(list(_rows(trial, proposer if index % 6 else None))))
+        rows += json.loads(file.read_text())
+    with written(out / "sure.json") as draft:
+        draft.write_text(json.dumps(fitted(rows), indent=2) + "\n")
+    return out / "sure.json"
+
+
+def fitted(rows: list[Row]) -> dict[str, object]:
+    names = [name for name in rows[0] if name != "placed"]
+    signs, placed = np.array([[1, *map(row.get, names)] for row in rows]), np.array([row["placed"] for row in rows])
+    weights = _logistic(signs, placed)
+    # The threshold comes from predictions for parts that the fit has not seen.
+    chances, folds = np.zeros(len(rows)), np.arange(len(rows)) * 10 // len(rows)
+    for fold in range(10):
+        chances[folds == fold] = expit(signs[folds == fold] @ _logistic(signs[folds != fold], placed[folds != fold]))
+    order = np.argsort(-chances)
+    precise = np.cumsum(placed[order]) >= _PRECISION * np.arange(1, len(rows) + 1)
+    threshold = max(chances[order][precise].min(initial=1), 0.85)
+    counts = {
+        "parts": len(rows),
+        "sure": int((chances >= threshold).sum()),
+        "wrong": int((1 - placed)[chances >= threshold].sum()),
+    }
+    return {
+        "version": 1,
+        "threshold": round(float(threshold), 3),
+        "weights": dict(zip(["bias", *names], weights.round(3).tolist(), strict=True)),
+        "cross_validated": counts,
+    }
+
+
+def _rows(trial: Trial, proposer: Proposer | None) -> Iterator[Row]:
+    solved = solve(trial.kit, trial.scene, detect(trial.scene), proposer, True)
+    found = recognition(solved, True)
+    if solved is not None and found.T_world_assembly is not None and not found.doubt:
+        answers = [each.part.mesh.moved(found.T_world_assembly @ each.T_assembly_part) for each in found.missing]
+        for signs, placed in zip(solved[1].signs, trial.placed(answers), strict=True):
+            yield signs | {"placed": float(placed)}
+
+
+def _logistic(signs: Array, placed: Array) -> Array:
+    """Newton's method."""
+    weights, ridge = np.zeros(signs.shape[1]), np.diag([1e-3] + [_RIDGE] * (signs.shape[1] - 1))
+    for _ in range(25):
+        chances = expit(signs @ weights)
+        curvature = (signs.T * chances * (1 - chances)) @ signs + ridge
+        weights += np.linalg.solve(curvature, signs.T @ (placed - chances) - ridge @ weights)
+    return weights
