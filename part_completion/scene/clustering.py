@@ -24,6 +24,7 @@ _MAX_HIDDEN = 0.3  # metres of a thing that may be unseen between it and a fragm
 _MAX_HIDDEN_LEG = 0.5  # from behind, nothing is seen between a chair's back and its front feet
 _SLIM = 0.2  # metres: anything bulkier that stands beside a thing is a thing of its own
 _EDGE_ON = 0.3  # cosine
+_MAX_SMEAR = 0.3  # metres of such a sheet that are kept, since it may be a real side
 _SMEARED = 0.3  # share of a piece that is seen edge on
 
 
@@ -63,11 +64,11 @@ def unsmeared(piece: Array, clutter: Clutter) -> list[Array]:
     if len(piece) < 200 or (edge_on(sample) & (np.abs(surface.normals[sample] @ up) < 0.7)).mean() < _SMEARED:
         return [piece]
     cores = [core for core in clutter.connected(piece[~edge_on(piece)]) if len(core) > 0.02 * len(piece)]
-    if len(cores) < 2:
+    if not cores:
         return [piece]
     labels = np.repeat(np.arange(len(cores)), [len(core) for core in cores])
-    nearest = labels[cKDTree(clutter.local[np.concatenate(cores)]).query(clutter.local[piece])[1]]
-    return [piece[nearest == label] for label in range(len(cores))]
+    gaps, nearest = cKDTree(clutter.local[np.concatenate(cores)]).query(clutter.local[piece])
+    return [piece[(labels[nearest] == label) & (gaps < _MAX_SMEAR)] for label in range(len(cores))]
 
 
 def passing(piece: Array, clutter: Clutter) -> bool:

@@ -46,7 +46,7 @@ def waste_bin(shop: Workshop) -> None:
 
 def wheelie_bin(shop: Workshop) -> None:
     depth, width, height = shop.between(0.38, 0.6), shop.between(0.36, 0.52), shop.between(0.75, 1.1)
-    rim = _add_body(shop, outline((depth, width), shop.between(5, 12)), 0, height, shop.between(1.12, 1.35))
+    rim = _add_body(shop, outline((depth, width), shop.between(4, 8)), 0, height, shop.between(1.12, 1.35))
     _add_lid(shop, rim, height, shop.between(0.01, 0.07))
     radius, rear = shop.between(0.08, 0.14), rim[:, 0].min()
     hub = -depth / 2, width / 2 - 0.02, radius

@@ -55,6 +55,8 @@ def dining_chair(shop: Workshop, width: float | None = None, low: bool = False) 
     bases.add_legs(shop, legs, section, ends=(1,))
     rear = shapes.post([legs.at(-1, 0), legs.at(-1, height), back.at(1, 1)], section)
     thickness = shop.between(0.012, 0.03) if shop.chance(0.7) else shop.between(0.04, 0.11)
+    upholstered = size > 0.035 and shop.chance(0.2)
+    thickness = shop.between(0.05, 0.12) if upholstered else thickness
     shop.add_pair("leg", rear, above=(height + thickness, "back"))
     apron = shop.between(0.025, 0.08)
     bases.add_rails(shop, "seat", legs, height - apron / 2, outline((0.6 * size, apron)))
@@ -66,7 +68,10 @@ def dining_chair(shop: Workshop, width: float | None = None, low: bool = False) 
         shop.add("seat", shapes.slab(shape, height, height + thickness, ((seat[0] - depth) / 2 + size, 0)))
     if tall or shop.chance(0.55):
         bases.add_stretchers(shop, legs)
-    _fill_back(shop, back, 1 - size / 2 / legs.y)
+    if upholstered:
+        shop.add("back", back.panel((-1, 1), (shop.maybe(0.6, 0.2, 0.5), 1), shop.between(0.05, 0.1)))
+    else:
+        _fill_back(shop, back, 1 - size / 2 / legs.y)
     if shop.chance(0.55 if width > 0.6 else 0.22):
         _add_arms(shop, back, legs.x, section)
 

@@ -27,12 +27,14 @@ def _add_carcass(shop: Workshop, x: float, y: float, bottom: float, top: float, 
     shop.add("frame", box((-x, -inner, low - board), (x, inner, low)))
     if plinth:
         shop.add("base", box((x - 0.04, -inner, 0), (x - 0.022, inner, plinth)))
-    if shop.chance(0.62 if fronts == ["open"] else 0.95):
+    if shop.chance(0.68 if fronts == ["open"] else 0.95):
         rear = 0.007 - x
         shop.add("frame", box((-x, -inner, low), (rear, inner, high)))
     bays = int(np.clip(round(2 * y / shop.between(0.33, 0.9)), 1, 4))
     rows = int(np.clip(round((high - low) / shop.between(0.24, 0.45)), 1, 6))
-    if fronts == ["open"] and shop.chance(0.15):  # a bare case, before it is fitted out
+    if fronts == ["open"] and shop.chance(
+        0.4 if y < 0.5 and top < 1.3 else 0.1
+    ):  # a bare case, before it is fitted out
         bays, rows = 1, shop.count(1, 2)
     walls, thin = np.linspace(-inner, inner, bays + 1), min(board, 0.018)
     for wall in walls[1:-1]:
@@ -105,7 +107,8 @@ def hutch(shop: Workshop) -> None:
 def bookcase(shop: Workshop) -> None:
     width, height = shop.pick([((0.18, 1.0), (0.6, 1.3)), ((0.3, 1.5), (0.9, 2.1)), ((0.7, 1.7), (0.2, 0.8))])
     low = height[1] < 1  # a television's bench
-    x, y = shop.between(0.08, 0.3 if low or shop.chance(0.3) else 0.22), shop.between(*width) / 2
+    x = shop.between(0.15, 0.36) if low or shop.chance(0.25) else shop.between(0.08, 0.22)
+    y = shop.between(*width) / 2
     lift = _add_feet(shop, x, y, 0.45 if low else 0.1)
     _add_carcass(shop, x, y, lift, lift + shop.between(*height), ["open"])
 

@@ -30,7 +30,7 @@ SAMPLE = np.dtype(
     ]
 )
 Source = Callable[[np.random.Generator], Product]
-_SHARES = {"chair": 0.33, "table": 0.22, "cabinet": 0.08, "bookshelf": 0.14, "bed": 0.03, "bin": 0.07, OTHER: 0.13}
+_SHARES = {"chair": 0.32, "table": 0.21, "cabinet": 0.09, "bookshelf": 0.16, "bed": 0.03, "bin": 0.06, OTHER: 0.13}
 _SECOND_LOOK = 0.3  # share of the grids that are put around a rough guess at the whole, and not around what was seen
 _MIN_POINTS, _ATTEMPTS = 150, 50
 
@@ -39,7 +39,8 @@ def generated(rng: np.random.Generator) -> Product:
     """Our own furniture. A few chairs and tables lie toppled, as `other`, so that the network can tell up."""
     shop = Workshop(rng)
     product = vary(generate(str(rng.choice(list(_SHARES), p=list(_SHARES.values()))), rng), shop)
-    if product.category not in ("chair", "table") or not shop.chance(0.06):
+    # On its side, a desk is no different from a cabinet's case.
+    if product.category not in ("chair", "table") or product.family == "desk" or not shop.chance(0.05):
         return product
     over = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
     mesh = product.mesh.moved(

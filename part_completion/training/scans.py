@@ -46,7 +46,7 @@ class _Camera:
         warp = shop.maybe(0.22, 0.004, 0.02)
         noise = shop.between(0.3, 1.2) if warp else shop.between(0.05, 0.6)
         return cls(
-            noise, shop.maybe(0.3, 0.1, 0.4), warp, shop.maybe(0.12, 0.6, 2), shop.chance(0.2), shop.chance(0.65)
+            noise, shop.maybe(0.3, 0.1, 0.4), warp, shop.maybe(0.15, 0.6, 2), shop.chance(0.2), shop.chance(0.65)
         )
 
     def view(
@@ -105,6 +105,7 @@ def scan(product: Product, shop: Workshop) -> Scan:
     cut_out, camera, diagonal = shop.chance(0.2), _Camera.draw(shop), float(np.linalg.norm(high - low))
     distance = max(shop.between(1.1, 3.6 if shop.chance(0.88) else 5.5), diagonal * shop.between(0.9, 1.3))
     yaw, pitch = shop.between(0, 2 * np.pi), shop.between(0.05, 0.6) if shop.chance(0.75) else shop.between(-0.2, 1.0)
+    pitch = -0.2 if shop.chance(0.06) else pitch  # a camera near the floor
     pitch = max(pitch, (0.1 - high[2] / 2) / distance)
     views = shop.pick([1, 1, 1, 2] if cut_out else [1, 2, 3, 3])
     arc = shop.between(0.3, 1.4) if shop.chance(0.85) else shop.between(1.5, 4.5)

@@ -27,7 +27,7 @@ def strays(product: Product, shop: Workshop, low: Array, high: Array) -> list[Me
     if product.category in ("cabinet", "bookshelf") and shop.chance(0.06):
         margins = shop.rng.uniform(0, 0.5, 3)
         found.append(shapes.box((low[0] - 0.03, low[1] - margins[0], 0), (low[0], *(high[1:] + margins[1:]))))
-    if shop.chance(0.06):  # a neighbour's leg, or a cable
+    if shop.chance(0.09):  # a neighbour's leg, or a cable
         foot = np.array([shop.pick([low[0], high[0]]), shop.pick([low[1], high[1]]), 0.05])
         end = foot + (*shop.rng.normal(0, 0.25, 2), shop.between(0, 0.3))
         found.append(shapes.cylinder(foot, end, shop.between(0.01, 0.03), 6))
