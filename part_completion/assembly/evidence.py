@@ -144,7 +144,7 @@ class Evidence:
         return self.where(present | missing, replace(told, stamps=np.full_like(self.stamps, stamp)))
 
 
-def judge(model: Model, T_world_model: Array, views: Views) -> tuple[Evidence, int]:
+def judge(model: Model, T_world_model: Array, views: Views, *, closely: bool) -> tuple[Evidence, int]:
     """The verdicts, and the stamp from which views count: earlier ones show the model somewhere else."""
     evidence = Evidence.none(model)
     if views.cloud is not None:
@@ -160,9 +160,8 @@ def judge(model: Model, T_world_model: Array, views: Views) -> tuple[Evidence, i
     evidence = _with_buried(evidence, model, T_world_model, views)
     stamps = np.array([each.frame.stamp for each in views.keyframes])
     usable = seen.trusted & (stamps >= max(evidence.changed, stamps[first]))[:, None]
-    return _scrutinised(evidence, model, T_world_model, views, usable), views.keyframes[
-        first
-    ].frame.stamp if first else 0
+    evidence = _scrutinised(evidence, model, T_world_model, views, usable) if closely else evidence
+    return evidence, int(stamps[first]) if first else 0
 
 
 def _credible(seen: Tally, model: Model, T_world_model: Array, views: Views) -> Tally:
@@ -187,6 +186,12 @@ def buried(model: Model, T_world_model: Array, views: Views) -> Array:
     return np.bincount(witnesses.parts, below) / np.bincount(witnesses.parts)
 
 
+def flush(model: Model, T_world_model: Array, views: Views) -> Array:
+    """(P,) the parts that stand so little off the floor or other parts that these would pass for them."""
+    near = np.minimum(model.gaps, views.heights(transform(T_world_model, model.witnesses.points))) < 3 * model.tolerance
+    return np.bincount(model.witnesses.parts, near) > 0.6 * np.bincount(model.witnesses.parts)
+
+
 def _with_buried(evidence: Evidence, model: Model, T_world_model: Array, views: Views) -> Evidence:
     """No part is inside the floor."""
     absent = (buried(model, T_world_model, views) > 0.3) & (evidence.on < ENOUGH)
@@ -195,12 +200,9 @@ def _with_buried(evidence: Evidence, model: Model, T_world_model: Array, views: 
 
 def _scrutinised(evidence: Evidence, model: Model, T_world_model: Array, views: Views, usable: Array) -> Evidence:
     plain = evidence.present & (evidence.on > 5 * evidence.least) & (evidence.through < 0.03 * evidence.on)
-    flush = (
-        np.minimum(model.gaps, views.heights(transform(T_world_model, model.witnesses.points))) < 3 * model.tolerance
-    )
-    plain &= np.bincount(model.witnesses.parts, flush) < 0.6 * np.bincount(model.witnesses.parts)
+    plain &= ~flush(model, T_world_model, views)
     states = np.full(model.count, "unknown")
-    for part in np.flatnonzero(~plain & ~evidence.missing & usable.any(axis=0)):
+    for part in np.flatnonzero(~plain & ~evidence.missing & usable.any(axis=0)).tolist():
         states[part] = scrutinise(model, T_world_model, views.among(usable[:, part]), part, evidence.was_present)
     stamp = views.keyframes[-1].frame.stamp
     return evidence.asserted((states == "present") & ~evidence.was_present, states == "missing", stamp)

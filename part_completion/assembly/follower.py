@@ -51,7 +51,7 @@ class AssemblyFollower:
         if self._searches is None or self._searches.kit is not kit:
             self._searches = Searches(kit, self._settings, self._device)
         before = self._state_of(kit, scene.epoch)
-        work, doubt = self._searches.search(before and before.work, scene, layout)
+        work, doubt = self._searches.search(before.work if before else None, scene, layout)
         debug_image = self._searches.debug_image
         if work is not None and work.body.lost is None:
             work = with_loose_parts(work, scene, layout, 2 * self._settings.view_tolerance)

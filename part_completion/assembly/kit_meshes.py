@@ -58,13 +58,14 @@ def read_mesh_file(file: Path, units: str | None, max_faces: int) -> MeshFile:
     scale = METRES_PER[units] if units and suffix not in STEP_SUFFIXES else None
     if scale is None and suffix in ASSEMBLY_SUFFIXES:
         scale = float(trimesh.units.unit_conversion(scene.units or "meters", "meters"))
-    instances, shared = [], dict[tuple[str, bytes], Mesh]()
+    instances, shared = [], dict[tuple[int, bytes], Mesh]()
     for node, matrix, shape in nodes:
         name = _instance_name(str(node), str(shape), suffix)
         turn = _nearest_rotation(matrix, file, name)
         # A mirrored or scaled copy keeps that in its mesh, because a pose cannot hold it.
         rest = np.round(turn.T @ matrix[:3, :3], 6) + 0.0
-        key = shape, rest.tobytes()
+        # By content, because a reader may copy a mesh for each instance.
+        key = hash((scene.geometry[shape].vertices.tobytes(), scene.geometry[shape].faces.tobytes())), rest.tobytes()
         if key not in shared:
             shared[key] = _checked(scene.geometry[shape], rest * (scale or 1.0), f"{file}: part {name}")
         instances.append(Instance(name, shared[key], rigid(turn, matrix[:3, 3] * (scale or 1.0))))

@@ -75,6 +75,14 @@ class Model:
     def only(self, part: int) -> Array:
         return np.arange(self.count) == part
 
+    def outside(self, part: int) -> Array:
+        """Points on what the finished product shows of a part, such as a screw's head. There may be none."""
+        mesh = self.meshes[part]
+        points, faces = mesh.sample(_WITNESSES * 4, np.random.default_rng(0))
+        ways = np.vstack([mesh.normals[faces], -mesh.normals[faces]])
+        free = self.triangles.cast(np.tile(points, (2, 1)) + 1e-5 * self.diameter * ways, ways)[1] < 0
+        return points[free.reshape(2, -1).any(axis=0)][:_WITNESSES]
+
     def apart(self, pose: Array, other: Array) -> float:
         """The furthest that a corner moves from one pose to the other."""
         return float(np.linalg.norm(transform(pose, self.corners) - transform(other, self.corners), axis=1).max())

@@ -106,7 +106,7 @@ class Planner:
 
     def _choose(self, built: Array, left: Array) -> int:
         stuck, harms = self._stuck(built, left), {}
-        for part in sorted(np.flatnonzero(left), key=lambda part: -round(np.log(self._model.areas[part]), 2)):
+        for part in sorted(np.flatnonzero(left).tolist(), key=lambda part: -round(np.log(self._model.areas[part]), 2)):
             touches = self.contacts[part, built].any() or not built.any()
             harms[part] = self._harm(part, built, left, stuck) if touches else (1, 1, len(left))
             if harms[part] == (0, 0, 0):

@@ -142,7 +142,7 @@ def _accounted(model: Model, guess: Hypothesis, things: list[Surface], up: Array
         fits = explained(model, guess, thing.points)
         inside = (np.abs(transform(inverse(guess.pose), thing.points)) < model.half + 0.04 * model.diameter).all(axis=1)
         counted = inside | (not several and fits.mean() > 0.1)
-        foreign += stride * np.count_nonzero(counted & ~fits & (thing.points @ up > lowest))
+        foreign += stride * int((counted & ~fits & (thing.points @ up > lowest)).sum())
         own.append((thing[fits], stride))
     return merged([each for each, _ in own]), foreign / max(foreign + sum(len(each) * n for each, n in own), 1)
 

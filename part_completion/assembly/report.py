@@ -35,7 +35,7 @@ def report(kit: str, work: Work, settings: Settings, debug_image: Array | None =
     state, reason = _state(work, missing, precise)
     step = _next_step(work, missing, {part: each for part, each in parts.items() if each.sure}, loose)
     if state == "building" and step is None:
-        reason += "; none can be moved into place in a straight line without shutting another out"
+        reason += "; but none has a straight way in that is above the floor and shuts no other part out"
     states: dict[str, State] = {
         part.name: "present" if present[index] else "missing" if missing[index] else "unknown"
         for index, part in list(enumerate(product.parts))[product.scanned :]

@@ -67,7 +67,7 @@ def _patches(scan: Surface) -> Mesh:
 
 def _still_holds(earlier: Work, found: Recognition, places: list[Array]) -> bool:
     """Whether the earlier answer was sure, and the new one is that, up to a symmetry of what is built."""
-    product, missing = earlier.product, np.flatnonzero(earlier.body.evidence.missing)
+    product, missing = earlier.product, np.flatnonzero(earlier.body.evidence.missing).tolist()
     if earlier.doubt or not earlier.vouched[missing].all():
         return False
     if found.doubt:

@@ -13,7 +13,7 @@ from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array, PartState
 from part_completion.scene.sightings import depth_noise
 
-_SAMPLES = 250
+_SAMPLES, _RAYS = 150, 2000
 _FEWEST = 8  # pixels
 _BIAS = 0.0015  # metres by which the pose, and so all of a part's pixels together, may be off
 
@@ -21,13 +21,14 @@ _BIAS = 0.0015  # metres by which the pose, and so all of a part's pixels togeth
 def scrutinise(model: Model, pose: Array, views: Views, part: int, others: Array) -> PartState:
     """`others` masks the parts that may hide it, or lie behind it."""
     own = model.only(part)
-    points = transform(pose, model.samples.of(own)[:_SAMPLES].points)
-    rays = views.rays_at(points, 8 * _SAMPLES)
+    points = transform(pose, np.vstack([model.outside(part), model.samples.of(own)[:_SAMPLES].points]))
+    rays = views.rays_at(points, _RAYS)
     eyes, directions = transform(inverse(pose), rays.eyes), rays.directions @ pose[:3, :3]
     front, faces = model.triangles.cast(eyes, directions, among=own)
     if np.count_nonzero(faces >= 0) < max(_FEWEST, 0.5 * len(faces)):
         return "unknown"  # about a pixel wide: a camera may well see past it
-    rays, eyes, directions, front, faces = (each[faces >= 0] for each in (rays, eyes, directions, front, faces))
+    rays = rays[faces >= 0]
+    eyes, directions, front, faces = (each[faces >= 0] for each in (eyes, directions, front, faces))
     slant = np.abs(np.einsum("ij,ij->i", directions, model.triangles.normals[faces]))
     behind = model.triangles.cast(eyes, directions, among=others & ~own)[0]
     behind = np.minimum(behind, views.depth_of_floor(rays))

@@ -13,7 +13,7 @@ from part_completion.assembly.product import Product
 from part_completion.assembly.registration import Earlier, Registration, register
 from part_completion.assembly.scanned import work_from
 from part_completion.assembly.tracking import Body, first_to_agree
-from part_completion.assembly.units import ASK_FOR_UNITS, likely_units
+from part_completion.assembly.units import ASK_FOR_UNITS, likely_units, size_hint
 from part_completion.assembly.views import Views, scene_since, seen_since
 from part_completion.assembly.work import GONE, Work
 from part_completion.geometry.kernel import Device
@@ -89,7 +89,7 @@ class Searches:
         if work is not None and work.body.lost is None:
             return _checked(work, sound[0][1], views, scene.stamp) if sound else work, ""
         if not sound:
-            hint = f"; if it is in other units, {ASK_FOR_UNITS}" if self.kit.units is None else ""
+            hint = size_hint(products[0].model.diameter, self.kit.units is not None)
             return work, scene.doubt or max(doubts.values(), key=len) + hint
         product, found = sound[0]
         if work is None:
@@ -120,7 +120,7 @@ def _discord(scene: Scene, since: int, before: str) -> str:
 
 def _registered(product: Product, work: Work | None, scene: Scene, layout: Layout) -> Registration | None:
     """Frames that came before any tracking may show the assembly in several places. The last of them counts."""
-    earlier = work and Earlier(work.body.pose, work.body.evidence.missing)
+    earlier = Earlier(work.body.pose, work.body.evidence.missing) if work else None
 
     def since(stamp: int) -> Registration | None:
         later, things = seen_since(scene, layout, stamp)

@@ -14,6 +14,13 @@ _SIZES = 0.02, 6.0  # metres across a product
 _LARGEST_PART = 0.35, 1.8  # of what is built, in a picture kit
 
 
+def size_hint(diameter: float, stated: bool) -> str:
+    """What to add to the reason why a kit matches nothing."""
+    if not _SIZES[0] < diameter < _SIZES[1]:
+        return f"; it is {diameter:.3g} m across, so check `units` in kit.yaml"
+    return "" if stated else f"; if it is in other units, {ASK_FOR_UNITS}"
+
+
 def likely_units(kit: Kit, layout: Layout) -> list[str]:
     """A CAD kit is then tried in each. A picture has no scale, so that its kit needs a single one."""
     if kit.units is not None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from part_completion.assembly.evidence import judge
+from part_completion.assembly.evidence import flush, judge
 from part_completion.assembly.fitting.play import without_play
 from part_completion.assembly.fitting.refinement import Estimate, refine
 from part_completion.assembly.fitting.rivals import Duel, Hypothesis, disputed, duel
@@ -119,18 +119,20 @@ class Finder:
         through = (views.sightings.states(probes, cell / 4) == FREE) @ self._probe_areas / model.areas
         built = through <= max(0.4, through.min())
         estimate = refine(model, pose, views, built, (0.4 * cell, 0.25 * cell, model.tolerance, model.tolerance), 1200)
-        return self._judged(estimate, views)
+        return self._judged(estimate, views, closely=False)
 
     def polish(self, guess: Hypothesis, views: Views) -> Hypothesis:
         """Refine with many rays, and again if that was not enough to settle it."""
-        model, estimate = self.model, guess.estimate
+        model, estimate, present = self.model, guess.estimate, guess.evidence.present
+        firm = present & ~flush(model, guess.pose, views)
+        firm = firm if guess.evidence.on[firm].sum() > 0.3 * guess.evidence.on[present].sum() else present
         for _ in range(3):
             before = estimate.T_world_model
-            estimate = refine(model, before, guess.views, guess.evidence.present, (model.tolerance,) * 2, 6000)
+            estimate = refine(model, before, guess.views, firm, (model.tolerance,) * 2, 6000)
             if model.apart(before, estimate.T_world_model) < model.tolerance / 2:
                 break
-        return self._judged(estimate, views)
+        return self._judged(estimate, views, closely=True)
 
-    def _judged(self, estimate: Estimate, views: Views) -> Hypothesis:
-        evidence, since = judge(self.model, estimate.T_world_model, views)
+    def _judged(self, estimate: Estimate, views: Views, *, closely: bool) -> Hypothesis:
+        evidence, since = judge(self.model, estimate.T_world_model, views, closely=closely)
         return Hypothesis(estimate, evidence, views.since(since), since)

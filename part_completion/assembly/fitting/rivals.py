@@ -41,7 +41,7 @@ def explained(model: Model, guess: Hypothesis, points: Array, slack: float = 1) 
     """(N,) which scanned points lie on what is built."""
     views = guess.views
     noise = depth_noise(np.linalg.norm(views.eyes - guess.pose[:3, 3], axis=1).min()) if len(views) else 0.0
-    reach = slack * (model.tolerance + noise)
+    reach = slack * float(model.tolerance + noise)
     return np.isfinite(model.triangles.nearest(transform(inverse(guess.pose), points), reach, guess.built)[0])
 
 
