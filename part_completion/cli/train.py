@@ -38,6 +38,7 @@ def train(
     batch: Annotated[int, Option(min=1, help="Samples a step, in each process.")] = 12,
     rate: Annotated[float, Option(min=0, help="The peak learning rate.")] = 3e-3,
     start: Annotated[Path | None, Option(help="Weights to start from, or `shipped`. Unset, random ones.")] = None,
+    category: Annotated[list[str] | None, Option(help="Generate only these, for the assembly network.")] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     device: Device = Device.auto,
     bfloat16: Annotated[bool, Option(help="Mixed precision: faster on processors and GPUs that have it.")] = False,
@@ -46,6 +47,8 @@ def train(
     out, data, start = out.expanduser(), data and data.expanduser(), start and start.expanduser()
     if data and not data.is_dir():
         raise InputError(f"{data} is not a folder")
+    if category and (data or network is Network.semantic):
+        raise InputError("--category chooses among generated products, for `train assembly` without --data")
     keep_apart([out], [data, start])
 
     from part_completion.geometry.kernel import choose_device
@@ -55,7 +58,9 @@ def train(
 
     schedule = Schedule(steps, core_minutes, rate, seed, bfloat16)
     with join_team(choose_device(device.value)) as team:
-        trainer = train_semantic if network is Network.semantic else train_assembly
-        weights = trainer(out, data, samples, batch, start, schedule, team)
+        if network is Network.semantic:
+            weights = train_semantic(out, data, samples, batch, start, schedule, team)
+        else:
+            weights = train_assembly(out, data, samples, batch, start, schedule, team, category or ())
     if team.rank == 0:
         print(f"wrote {weights}")

@@ -22,7 +22,7 @@ GAP, OVERLAP, COINCIDENT, SIDES, ORPHANS = 0, 1, 2, 3, 9  # columns of a touch; 
 REACH = 0.04  # gaps are measured up to this
 _BLOCK = 0.11
 _BINS, _BIN = 1000, 0.003
-_ORPHAN_SOURCES, _ORPHAN_WIDTH = 3000, 0.022
+_ORPHAN_SOURCES, _ORPHAN_WIDTH = 3000, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,7 +196,9 @@ def _touch(
                 distance = min(dx if dx > 0 else 9.0, dy if dy > 0 else 9.0, dz if dz > 0 else 9.0)
             area = stride * rows[j, 6]
             if rows[j, 7] > 0:
-                touches[i, ORPHANS - 1 + int(rows[j, 7])] += area * max(1 - abs(distance) / _ORPHAN_WIDTH, 0.0)
+                # With a side missing, the mirror is unsure by that side's thickness.
+                near = max(1 - abs(distance) / _ORPHAN_WIDTH, 0.0)
+                touches[i, ORPHANS - 1 + int(rows[j, 7])] += area * (0.6 * min(2 * near, 1.0) + 0.4 * near**3)
                 continue
             gap = min(gap, max(distance, 0.0))
             if distance > 2 * tolerance:

@@ -42,8 +42,10 @@ class Confidence:
                 "far_margin": np.sqrt(far),
                 "shown": min(np.log1p(shown), 2.0),
                 "residual": np.log1p(self.guess.residual / noise),
+                "blur": self.guess.blur,
                 "size": min(float(halves.max()), 1.0),
                 "others": float(min(len(self.guess.parts) - 1, 3)),
+                "invented": min(sum(each.gain for each in self.guess.parts) / self.puzzle.reference.mask.sum(), 1.0),
                 "filmed": filmed,
                 "network": float(self.puzzle.proposer is not None),
             }

@@ -31,6 +31,7 @@ from part_completion.results import Array
 from part_completion.scene.sightings import UNKNOWN
 
 _3X3 = np.ones((3, 3), np.uint8)
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _UNSEEN = 0.3  # how much a pixel still counts when something that the camera could not see may explain it
 
 
@@ -120,6 +121,7 @@ class Drawing:
 class Difference:
     layers: Array  # (SIDE, SIDE, 5), as `rendering` names them
     overhang: float  # pixels of the assembly that lie outside the picture's outline
+    blur: float  # the mean pixels by which the placed parts' outlines miss the picture's
     light: Light
     tolerance: float  # the relative error in a shade from which it counts as another
 
@@ -151,7 +153,9 @@ class Difference:
         # What touches a surface must lie in front of it by more than its noise to hide it.
         nearness = cv2.dilate(drawing.nearness, _3X3) * ~covered * (cost < 0.5) + drawing.nearness
         layers = np.dstack([reference.layers, nearness * (1 + 0.002 * nearness), cost]).astype(np.float32)
-        return cls(layers, float(np.clip(reference.outside[covered] - 1, 0, 1).sum()), light, tolerance)
+        rim = (drawing.parts >= 0) & (cv2.erode(covered.astype(np.uint8), _CROSS) == 0) & (reference.outside > -3)
+        blur = np.clip(np.abs(reference.outside[rim] + 0.5) - 0.4, 0, 1.5).sum() / (rim.sum() + 30)
+        return cls(layers, float(np.clip(reference.outside[covered] - 1, 0, 1).sum()), float(blur), light, tolerance)
 
     def slackened(self, pixels: float) -> Difference:
         """For a view that may be so far out: a part may overhang, and take its shade from farther around."""

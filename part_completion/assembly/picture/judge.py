@@ -23,7 +23,7 @@ from part_completion.results import Array
 PICTURE_WEIGHT = 1.5
 WEIGHTS = {
     "gap": -0.6,
-    "overlap": -3.0,
+    "overlap": -4.5,
     "twin": -3.0,
     "sides": 0.12,
     "held": 0.15,
@@ -39,6 +39,7 @@ WEIGHTS = {
     "boxed": 0.6,
     "evident": 0.6,  # it explains a patch that is plainly not noise, however much else is unexplained
     "unseen": -3.0,
+    "obscured": -0.3,
     "taken": -8.0,
 }
 _WRONG_SHARE = -1.5

@@ -154,7 +154,8 @@ def _sighted(judge: Judge, which: Array, poses: Array) -> dict[str, Array]:
     """A part is missing only where the camera saw through its place."""
     states = judge.built.scan.states(judge.candidates.on(which, poses).reshape(-1, 3), 0.006).reshape(len(which), -1)
     free, taken = (states == FREE).mean(axis=1), (states == OCCUPIED).mean(axis=1)
-    return {"unseen": np.maximum(1 - free / 0.12, 0), "taken": np.maximum(taken / (taken + free + 0.01) - 0.55, 0)}
+    overlaid = np.maximum(taken / (taken + free + 0.01) - 0.55, 0)
+    return {"unseen": np.maximum(1 - free / 0.12, 0), "obscured": 1 - free, "taken": overlaid}
 
 
 def _roughly(judge: Judge, which: Array, poses: Array, coarseness: int) -> Callable[[Array, Array], Array]:

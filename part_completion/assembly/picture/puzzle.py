@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from part_completion.assembly.network.proposer import Proposer
 
 PART_COST = 1.5  # what a part must score to be called missing, when their number is not known
+_BLUR_COST = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Guess:
     parts: tuple[Placed, ...] = ()
     score: float = 0.0
     residual: float = 0.0  # pixels of the picture that it leaves unexplained
+    blur: float = 0.0
     light: Light | None = None
 
 
@@ -88,7 +90,8 @@ class Puzzle:
         difference = self.difference(Guess(view, parts, light=light))
         fitted = sum(part.fitted - PART_COST for part in parts)
         score = fitted - PICTURE_WEIGHT * np.log(difference.residual + self.reference.noise)
-        return Guess(view, parts, score, difference.residual, difference.light)
+        score -= _BLUR_COST * difference.blur
+        return Guess(view, parts, score, difference.residual, difference.blur, difference.light)
 
     def refitted(self, guesses: Sequence[Guess], reach: float) -> list[Guess]:
         """Each in the view that its own parts call for."""

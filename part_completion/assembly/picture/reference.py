@@ -139,10 +139,13 @@ def _cut_out(colour: Array) -> Array:
         return np.zeros(background.shape)
     nearest = ndimage.distance_transform_edt(~background, return_distances=False, return_indices=True)
     contrast = cv2.absdiff(colour, colour[tuple(nearest)]).max(axis=2)
+    around = np.ones((11, 11), np.uint8)
+    ringing = contrast < np.minimum(cv2.dilate(contrast, around) // 4, 4 * _SAME_COLOUR)  # a JPEG's, beside an edge
+    background |= ringing & (cv2.dilate(background.astype(np.uint8), around) > 0)
     rim = cv2.dilate(background.astype(np.uint8), _3X3) > 0
     share = contrast / np.maximum(cv2.dilate(contrast, _3X3), 2 * _SAME_COLOUR)
     covered = np.where(rim, share, 1)
-    # Specks, and JPEG's ringing.
+    # Drop specks.
     _, pieces, sizes, _ = cv2.connectedComponentsWithStats((covered > 0.2).astype(np.uint8))
     return covered * (sizes[pieces, cv2.CC_STAT_AREA] > 0.002 * np.count_nonzero(covered))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,7 +24,9 @@ from part_completion.geometry.kernel import Device
 from part_completion.geometry.poses import inverse, rigid
 from part_completion.scene.detection import Layout
 from part_completion.scene.map import Scene
-from part_completion.settings import Settings
+
+if TYPE_CHECKING:
+    from part_completion.settings import Settings
 
 _VIEWS, _FURTHER_ATTEMPTS = 7, 2
 _ABOUT = np.radians([[yaw, pitch] for yaw in (-20, 0, 20) for pitch in (-10, 10)])  # starts around a predicted view

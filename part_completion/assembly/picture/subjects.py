@@ -86,5 +86,12 @@ def _off_the_floor(surface: Surface, scene: Scene, up: Array, base: float, size:
     # What lies on the floor can only raise these, so the lowest give the floor's level and its noise.
     lowest = heights[floorlike & (heights < low)]
     deepest, level = np.quantile(lowest, [0.03, 0.4]) if len(lowest) > _MIN_POINTS else (-0.002, 0.0)
+    if len(lowest) > _MIN_POINTS:
+        # Colours bleed across an outline, onto the floor beside it.
+        bare = cKDTree(surface.points[floorlike & (heights < low)], balanced_tree=False)
+        beside = ~floorlike & (heights < low)
+        floorlike[beside] = np.isfinite(
+            bare.query(surface.points[beside], distance_upper_bound=2.5 * size / _FINENESS)[0]
+        )
     noises = np.where(floorlike, np.where(np.abs(surface.normals @ up) > 0.7, 4.0, 2.5), 0.8)
     return heights > level + 0.001 + noises * (level - deepest)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,20 +21,19 @@ from part_completion.training.assembly.trials import Trial
 Row = dict[str, float]  # a part's signs, and whether it was `placed`
 _PRECISION = 0.99  # above what is promised: real products are less kind
 _RIDGE = 0.7
+_SEED = 10_007  # not a training run's
 
 
-def calibrate(out: Path, trials: int, seed: int, weights: str = "") -> Path:
-    """Each trial is kept in `out`, so that an interrupted run carries on. Returns the file to ship."""
-    proposer, rows = Proposer.load(weights, "cpu"), list[Row]()
-    for index in track(range(trials), "Trials"):
-        if not (file := out / "trials" / f"{seed}_{index}.json").exists():
-            trial = Trial.draw(generated(), np.random.default_rng([seed, index]))
+def trial_rows(out: Path, trials: Iterable[int]) -> list[Row]:
+    """Each trial is kept in `out`, so that an interrupted run carries on, and several processes can share the work."""
+    proposer, rows = Proposer.load("", "cpu"), list[Row]()
+    for index in track(trials, "Trials"):
+        if not (file := out / f"{index}.json").exists():
+            trial = Trial.draw(generated(), np.random.default_rng([_SEED, index]))
             with written(file) as draft:
                 draft.write_text(json.dumps(list(_rows(trial, proposer if index % 6 else None))))
         rows += json.loads(file.read_text())
-    with written(out / "sure.json") as draft:
-        draft.write_text(json.dumps(fitted(rows), indent=2) + "\n")
-    return out / "sure.json"
+    return rows
 
 
 def fitted(rows: list[Row]) -> dict[str, object]:

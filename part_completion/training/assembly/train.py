@@ -26,13 +26,14 @@ def train_assembly(
     start: Path | None,
     schedule: Schedule,
     team: Team,
-    categories: Sequence[str] = tuple(CATEGORIES),
+    categories: Sequence[str] = (),
 ) -> Path:
     """Train on the products in `data`, or on generated ones of the `categories`. Returns the file of weights."""
     torch.manual_seed(schedule.seed)
     network, weights = CompletionNetwork(), out / "assembly.safetensors"
     if start is not None:
         load_weights(network, SHIPPED_FOLDER / weights.name if start == Path("shipped") else start, "assembly")
+    categories = categories or tuple(CATEGORIES)
     make = partial(draw_samples, generated(categories) if data is None else users_own(data))
     origin = f"assembly {data.resolve() if data else ' '.join(categories)}"
     shards = prepared_shards(out / "samples", make, samples, schedule.seed, team, origin)

@@ -14,7 +14,6 @@ from part_completion.geometry.poses import orbit, rigid
 from part_completion.geometry.symmetry import symmetries
 from part_completion.geometry.triangles import Triangles
 from part_completion.scene.map import Scene, SceneMap
-from part_completion.settings import Settings
 from part_completion.synthetic.sensor import film
 from part_completion.training.assembly.pictures import photograph
 from part_completion.training.assembly.products import Pieces, Source, removal_order, unit_sized
@@ -65,8 +64,7 @@ class Trial:
 
 
 def _scanned(built: Mesh, whole: Mesh, filmed: bool, rng: np.random.Generator) -> Scene:
-    settings = Settings()
-    scene = SceneMap(settings.voxel_size, settings.max_range, "cpu")
+    scene = SceneMap(voxel=0.015, max_range=8, device="cpu")
     if not filmed:
         scene.set_cloud(built.sample(int(rng.integers(6000, 12_000)), rng)[0], None)
         return scene.snapshot()

@@ -1,0 +1,45 @@
+"""The picture search's kernels on CUDA, against the CPU. test_kernels.py runs these."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from part_completion.assembly.kit import KitPart
+from part_completion.assembly.picture.built import Built
+from part_completion.assembly.picture.candidates import Candidates
+from part_completion.assembly.picture.puzzle import Guess, Puzzle
+from part_completion.assembly.picture.reference import Reference
+from part_completion.assembly.picture.rendering import splat
+from part_completion.assembly.picture.scan import Scan
+from part_completion.geometry.clouds import Surface
+from part_completion.geometry.poses import rigid
+from part_completion.scene.sightings import Sightings
+from part_completion.synthetic.shapes import box
+from part_completion.training.assembly.pictures import photograph
+
+BOARD, BLOCK = box((-0.5, -0.3, -0.05), (0.5, 0.3, 0.05)), box((-0.06, -0.05, 0.05), (0.06, 0.05, 0.2))
+VIEW, *PICTURE = photograph([BOARD, BLOCK], np.random.default_rng(0), free=True)
+
+
+def check_splatting():
+    points, cameras = (
+        BOARD.sample(300, np.random.default_rng(0))[0].astype(np.float32),
+        VIEW.camera * [[0.1], [0.1], [1]],
+    )
+    on_cpu, on_cuda = (splat(points, cameras[None], 20, device) for device in ("cpu", "cuda"))
+    assert (on_cpu >= 0).any() and np.mean(on_cpu == on_cuda) > 0.99
+
+
+def check_scoring_hypotheses():
+    points, faces = BOARD.sample(1500, np.random.default_rng(0))
+    surface = Surface(points, BOARD.normals[faces], np.zeros((1500, 3), np.uint8), np.zeros(1500, int))
+    scan = Scan.of(surface, np.array([0.0, 0, 1]), None, Sightings())
+    candidates = Candidates.of([KitPart("block", "block", BLOCK)], scan.size, "cpu")
+    on_cpu = Puzzle(Reference.of(*PICTURE), candidates, Built.of(scan), 1, None).judge(Guess(VIEW))
+    on_cuda = replace(on_cpu, built=replace(on_cpu.built, scan=replace(scan, sightings=Sightings(device="cuda"))))
+    which, poses = np.zeros(2, int), rigid(candidates.each[0].T_part_box[:3, :3], [[0, 0, 0.125], [0.2, 0.1, 0.3]])
+    expected = on_cpu.exactly(which, poses)
+    assert expected[0] > expected[1]
+    np.testing.assert_allclose(on_cuda.exactly(which, poses), expected, atol=0.05)
+    rough = (judge.estimate(judge.sprites(which, poses, 32), np.arange(2), poses) for judge in (on_cpu, on_cuda))
+    np.testing.assert_allclose(*rough, atol=0.1)
