@@ -150,7 +150,8 @@ class PartDecoder(nn.Module):
         """For one stance a query: (B, Q, 3) centres, and (B, Q, 3, 3) further turns."""
         numbers = self.pose(torch.cat([queries, stances, _misfit(bounds.detach(), shapes)], 2)).float()
         # A part of known size is placed by whichever of its faces the picture shows best.
-        centres = torch.lerp(*(bounds - shapes[..., :2, :]).unbind(2), numbers[..., :3].sigmoid())
+        by_low, by_high = (bounds - shapes[..., :2, :]).unbind(2)
+        centres = torch.lerp(by_low, by_high, numbers[..., :3].sigmoid())
         skew = torch.linalg.cross(torch.eye(3, device=numbers.device)[None, None], 0.1 * numbers[..., None, 6:])
         with torch.autocast(numbers.device.type, enabled=False):
             return centres + 0.02 * numbers[..., 3:6], torch.linalg.matrix_exp(skew)

@@ -72,10 +72,10 @@ class Proposer:
         centres, tilts = decoder.place(asked, places[:, None], stances[0, chosen], shapes[0, chosen])
 
         order = best.flatten().argsort(descending=True)
-        rows, centres, tilts = (each.flatten(0, 1)[order].cpu().numpy() for each in (chosen, centres, tilts))
+        rows, shifts, leanings = (each.flatten(0, 1)[order].cpu().numpy() for each in (chosen, centres, tilts))
         which = np.repeat(allowed, [len(each.stances) for each in offered])[rows]
         stood = np.concatenate([each.stances for each in offered])[rows]
-        poses = rigid(turn.T @ tilts @ turn @ stood, centres @ turn)
+        poses = rigid(turn.T @ leanings @ turn @ stood, shifts @ turn)
         occupancy = np.pad(((fused.occupancy[0] + 5) / 5).clamp(0, 1).cpu().numpy() ** 2, 1)
         pitch = np.ptp(seen["grid"], axis=0) / (2 * CELLS)
         to_cells = np.column_stack([turn, pitch - seen["grid"][0]]) / pitch[:, None]

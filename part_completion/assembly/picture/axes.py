@@ -60,7 +60,7 @@ def nearest_square(turns: Array) -> Array:
 
 
 def _modes(normals: Array, count: int = 5) -> Array:
-    left, modes = normals[:1500], []
+    left, modes = normals[:1500], list[Array]()
     while len(modes) < count and len(left) > 10:
         mode = left[(np.abs(left[:100] @ left.T) > _PARALLEL).sum(axis=1).argmax()]
         for _ in range(2):

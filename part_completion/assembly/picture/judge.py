@@ -23,7 +23,8 @@ from part_completion.results import Array
 PICTURE_WEIGHT = 1.5
 WEIGHTS = {
     "gap": -0.6,
-    "overlap": -4.5,
+    "overlap": -3.0,
+    "pierced": -0.6,
     "twin": -3.0,
     "sides": 0.12,
     "held": 0.15,
@@ -44,6 +45,10 @@ WEIGHTS = {
 }
 _WRONG_SHARE = -1.5
 _SPRITE_SIDE = 64
+
+
+def weighed(features: dict[str, Array]) -> Array:
+    return np.array([WEIGHTS[name] for name in features]) @ np.array(list(features.values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,8 +143,7 @@ class Judge:
         return self.pictured(self.effects(which, poses)) + self.fitted(which, poses)
 
     def fitted(self, which: Array, poses: Array, coarseness: int = 1) -> Array:
-        features = self.features(which, poses, coarseness)
-        return sum((WEIGHTS[name] * values for name, values in features.items()), np.zeros(len(which)))
+        return weighed(self.features(which, poses, coarseness))
 
     def features(self, which: Array, poses: Array, coarseness: int = 1) -> dict[str, Array]:
         built, filmed = self.built, self.built.scan.filmed
@@ -183,6 +187,7 @@ class Judge:
             # A camera seldom sees the face on which a part sits.
             "gap": np.clip((touches[:, GAP] - 0.02 * filmed) / REACH, 0, 1),
             "overlap": np.clip(touches[:, OVERLAP] / areas * (1 + filmed), 0, 0.6),
+            "pierced": touches[:, OVERLAP] / (touches[:, OVERLAP] + against.sum(axis=1) + 0.004),
             "twin": np.clip(touches[:, COINCIDENT] / areas - (0.3 if filmed else 0.55), 0, 0.5),
             "sides": np.minimum(sides.sum(axis=1), 3),
             "held": (sides[:, ::2] * sides[:, 1::2]).max(axis=1),

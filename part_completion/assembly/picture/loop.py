@@ -7,14 +7,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from part_completion.assembly.picture.judge import Judge
-from part_completion.assembly.picture.placing import Placed, assessed, polish, propose
+from part_completion.assembly.picture.placing import Placed, displaced, polish, propose
 from part_completion.assembly.picture.puzzle import Guess, Puzzle, without
 from part_completion.assembly.picture.views import View
-from part_completion.geometry.poses import rigid, unit
 
-_VIEWS, _BEAM, _CONTENDERS = 3, 2, 5
+_VIEWS, _BEAM = 3, 2
 _EXPLAINED = 5.0  # a residual, in the picture's noise, above which further views are tried
-_NUDGE = 0.03
 _UNKNOWN_LIMIT = 12  # parts sought when the kit does not say how many are missing
 
 
@@ -39,14 +37,10 @@ class Loop:
     def run(self, views: list[View]) -> Guess:
         puzzle = self.puzzle
         puzzle.tolerate(Guess(views[0]))
-        starts = sorted(
-            (puzzle.scored(view, ()) for view in views), key=lambda guess: -guess.score - 8 * guess.view.score
-        )
-        first = [
-            guess
-            for guess in starts[:_VIEWS]
-            if guess.score + 8 * guess.view.score > starts[0].score + 8 * starts[0].view.score - 3
-        ]
+        # The view's own score tells whether the parts that are there agree; the guess's, how much is left over.
+        worth = {guess: guess.score + 8 * guess.view.score for guess in (puzzle.scored(view, ()) for view in views)}
+        starts = sorted(worth, key=lambda guess: -worth[guess])
+        first = [guess for guess in starts[:_VIEWS] if worth[guess] > worth[starts[0]] - 3]
         answers = self._completed(first)
         if answers[0].residual > _EXPLAINED * puzzle.reference.noise and (later := starts[len(first) :][:4]):
             answers = _leading(answers + self._completed(later), 99, np.inf)
@@ -65,7 +59,7 @@ class Loop:
         grown = beam
         for _ in range(_most(puzzle)):
             grown = _leading([longer for guess in beam for longer in self._grown(guess)], 12, 3)
-            grown = _leading([*puzzle.refitted(grown[:4], 1.2), *grown[4:]], 12, 3)
+            grown = _leading([*puzzle.refitted(grown[:4], (1.2,)), *grown[4:]], 12, 3)
             beam = _unlike(grown)
             if puzzle.missing is None:
                 best = max(guess.score for guess in finished)
@@ -86,62 +80,50 @@ class Loop:
         # The view was fitted to less than the whole product: the more is unexplained, the farther out it may be.
         slack = float(np.clip(25 * guess.residual / np.count_nonzero(judge.reference.mask), 0.3, 2.5))
         judge = replace(judge, difference=judge.difference.slackened(slack), roughness=0.04)
-        return self._contest(
-            guess, len(guess.parts), polish(judge, propose(judge, self.puzzle.spare(guess.parts)), 3), 3, 2.0
-        )
+        found = polish(judge, propose(judge, self.puzzle.spare(guess.parts)), 3)
+        leaders = _contenders(found, 2)
+        self._options |= dict.fromkeys(leaders, found)
+        return self._contest(guess, len(guess.parts), leaders, (2.0,))
 
     def _revisited(self, guess: Guess) -> Guess:
         """Solve each part again, given the others and the view that they all fix."""
         puzzle, index = self.puzzle, 0
         while index < len(guess.parts):
             others, part = without(guess, index), guess.parts[index]
-            judge, spare = puzzle.judge(others), puzzle.spare(others.parts)
-            lenient = replace(judge, difference=judge.difference.slackened(0.5), roughness=0.02)
-            rough = propose(lenient, spare) if others.parts or self._moved(part, guess) else self._options[part][1:]
-            found = polish(lenient, [part, *rough], 6)
-            contest = self._contest(others, index, found, _CONTENDERS, 1.0)
+            judge = puzzle.judge(others)
+            judge = replace(judge, difference=judge.difference.slackened(0.5), roughness=0.02)
+            afresh = others.parts or guess.residual > 1.5 * puzzle.reference.noise
+            found = polish(
+                judge, [part, *(propose(judge, puzzle.spare(others.parts)) if afresh else self._options[part])], 6
+            )
+            nearby = displaced(judge, found[0])
+            leaders = _contenders(found, 4) + nearby[:3]
+            contest = self._contest(others, index, leaders, (1.8, 1.0))
+            # For the sake of the margins, the rest are scored in the leader's view.
+            lead, rest = contest[0].score - found[0].score, [each for each in found + nearby if each not in leaders]
+            self.tried += [
+                replace(contest[0], parts=_joined(others, index, each), score=lead + each.score) for each in rest
+            ]
             if puzzle.missing is None:
-                contest += puzzle.refitted([others], 1.0)
-            self.tried += contest + self._estimated(contest, index, lenient, found)
+                contest += puzzle.refitted([others], (1.8, 1.0))
+            self.tried += contest
             before, guess = guess, max(contest, key=lambda each: each.score)
             index += len(guess.parts) == len(before.parts)
         return guess
 
-    def _estimated(self, contest: list[Guess], index: int, judge: Judge, found: list[Placed]) -> list[Guess]:
-        """Rivals for the sake of the margins, scored in the leader's view: the lesser parts, and the leader nudged."""
-        leader, guess = found[0], contest[0]
-        ways = np.vstack([np.eye(3), unit(leader.pose[:3, 3] - judge.view.eye)])
-        nudged = rigid(translation=_NUDGE * np.vstack([ways, -ways])) @ leader.pose
-        rest = [
-            part for part in found if all(part is not each.parts[index] for each in contest if index < len(each.parts))
-        ]
-        rivals = rest + assessed(judge, np.full(len(nudged), leader.candidate), nudged)
-        return [
-            replace(
-                guess, parts=_joined(without(guess, index), index, part), score=guess.score + part.score - leader.score
-            )
-            for part in rivals
-        ]
-
-    def _moved(self, part: Placed, guess: Guess) -> bool:
-        return guess.residual > 1.5 * self.puzzle.reference.noise or part.gain > 0.1 * self.puzzle.reference.mask.sum()
-
-    def _contest(self, others: Guess, index: int, found: list[Placed], count: int, reach: float) -> list[Guess]:
-        """Each of the leading parts with the `others`, in the view that suits it."""
-        tidiest = sorted(found[count:], key=lambda part: -part.fitted - 0.3 * part.pictured)[:2]
-        leaders = [
-            part
-            for part in found[:count] + tidiest
-            if part.fitted + 0.5 * part.pictured > found[0].fitted + 0.5 * found[0].pictured - 0.7
-        ]
-        self._options |= dict.fromkeys(leaders, found)
+    def _contest(self, others: Guess, index: int, parts: list[Placed], reaches: tuple[float, ...]) -> list[Guess]:
+        """Each of the parts with the `others`, in the view that suits it."""
         # What was missing misled the light: fit it again with the leader in place.
-        light = self.puzzle.relit(
-            self.puzzle.scored(others.view, _joined(others, index, leaders[0]), others.light)
-        ).light
-        return self.puzzle.refitted(
-            [Guess(others.view, _joined(others, index, part), light=light) for part in leaders], reach
-        )
+        light = self.puzzle.relit(self.puzzle.scored(others.view, _joined(others, index, parts[0]), others.light)).light
+        guesses = [Guess(others.view, _joined(others, index, part), light=light) for part in parts]
+        return self.puzzle.refitted(guesses, reaches)
+
+
+def _contenders(found: list[Placed], count: int) -> list[Placed]:
+    """The first few, and the two tidiest of the rest, unless no change of view could save them."""
+    tidiest = sorted(found[count:], key=lambda part: -part.fitted - 0.3 * part.pictured)[:2]
+    least = found[0].fitted + 0.5 * found[0].pictured - 0.7
+    return [part for part in found[:count] + tidiest if part.fitted + 0.5 * part.pictured > least]
 
 
 def _joined(others: Guess, index: int, part: Placed) -> tuple[Placed, ...]:

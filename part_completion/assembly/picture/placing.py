@@ -10,13 +10,14 @@ from scipy.spatial.transform import Rotation
 
 from part_completion.assembly.picture import proposals
 from part_completion.assembly.picture.climb import climb
-from part_completion.assembly.picture.judge import WEIGHTS, Judge
+from part_completion.assembly.picture.judge import Judge, weighed
 from part_completion.assembly.picture.rendering import GAINED, WRONG
 from part_completion.geometry.poses import rigid, unit
 from part_completion.results import Array
 from part_completion.scene.sightings import FREE, OCCUPIED
 
 Scored = tuple[Array, Array, Array]  # candidates, their poses, and their scores
+_NUDGE = 0.03
 _STANCES_IN_SIGHT, _HOPEFUL, _FINALISTS = 64, 3500, 12
 
 
@@ -128,13 +129,25 @@ def polish(judge: Judge, rough: Sequence[Placed], rounds: int) -> list[Placed]:
     return [found[i] for i in _varied(which, poses, np.array([each.score for each in found]), 99, 0.006, 2.997)]
 
 
+def displaced(judge: Judge, part: Placed) -> list[Placed]:
+    """The places a little way off that fit best, such as a board's thickness away. Only a refitted view tells them apart."""
+    ways = np.vstack([np.eye(3), unit(part.pose[:3, 3] - judge.view.eye)])
+    nudged = rigid(translation=_NUDGE * np.vstack([ways, -ways])) @ part.pose
+    poses = np.vstack([nudged, proposals.settled(judge, *_unpacked([part]))[0]])
+    distances = np.linalg.norm(poses[:, :3, 3] - part.pose[:3, 3], axis=1)
+    poses = poses[(distances > 0.6 * _NUDGE) & (distances < 2.5 * _NUDGE)]
+    found = assessed(judge, np.full(len(poses), part.candidate), poses)
+    scores = np.array([each.fitted + 0.2 * each.pictured for each in found])
+    return [found[i] for i in _varied(*_unpacked(found), scores, 8, 0.6 * _NUDGE)]
+
+
 def assessed(judge: Judge, which: Array, poses: Array) -> list[Placed]:
     """Scored in full. Best first."""
     effects = judge.effects(which, poses)
     gains = effects[:, GAINED] - effects[:, WRONG]
     features = judge.features(which, poses) | _sighted(judge, which, poses)
     features["evident"] = np.clip(gains / (3 * judge.reference.noise), 0, 1)
-    fitted = sum(WEIGHTS[name] * values for name, values in features.items())
+    fitted = weighed(features)
     each = [dict(zip(features, row, strict=True)) for row in np.column_stack(list(features.values())).tolist()]
     return sorted(map(Placed, which, poses, judge.pictured(effects), fitted, gains, each), key=lambda part: -part.score)
 
@@ -186,7 +199,7 @@ def _varied(which: Array, poses: Array, scores: Array, count: int, apart: float,
     """The best, without near repeats, and with a place for every candidate before many for one."""
     order = np.argsort(-scores)[:1500]
     which, poses, scores = which[order], poses[order], scores[order].copy()
-    kept = []
+    kept: list[int] = []
     while len(kept) < count and np.isfinite(scores.max()):
         best = scores.argmax()
         kept.append(order[best])

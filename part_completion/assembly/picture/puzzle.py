@@ -93,10 +93,12 @@ class Puzzle:
         score -= _BLUR_COST * difference.blur
         return Guess(view, parts, score, difference.residual, difference.blur, difference.light)
 
-    def refitted(self, guesses: Sequence[Guess], reach: float) -> list[Guess]:
-        """Each in the view that its own parts call for."""
-        nearness = np.array([self.drawing(guess.view, guess.parts).nearness for guess in guesses])
-        views = refitted(self.reference, [guess.view for guess in guesses], nearness, reach)
+    def refitted(self, guesses: Sequence[Guess], reaches: Sequence[float]) -> list[Guess]:
+        """Each in the view that its own parts call for: drawn and fitted once for each reach, in pixels."""
+        views = [guess.view for guess in guesses]
+        for reach in reaches:
+            drawn = [self.drawing(view, guess.parts).nearness for view, guess in zip(views, guesses, strict=True)]
+            views = refitted(self.reference, views, np.array(drawn), reach)
         return [self.scored(view, guess.parts, guess.light) for view, guess in zip(views, guesses, strict=True)]
 
     def relit(self, guess: Guess) -> Guess:

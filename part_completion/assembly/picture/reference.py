@@ -147,7 +147,7 @@ def _cut_out(colour: Array) -> Array:
     covered = np.where(rim, share, 1)
     # Drop specks.
     _, pieces, sizes, _ = cv2.connectedComponentsWithStats((covered > 0.2).astype(np.uint8))
-    return covered * (sizes[pieces, cv2.CC_STAT_AREA] > 0.002 * np.count_nonzero(covered))
+    return covered * (sizes[:, cv2.CC_STAT_AREA].take(pieces.astype(int)) > 0.002 * np.count_nonzero(covered))
 
 
 def _unmixed_grey(colour: Array, coverage: Array) -> Array:
