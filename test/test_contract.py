@@ -3,6 +3,8 @@
 import ast
 import re
 import runpy
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -102,6 +104,12 @@ def test_package_xml_names_each_ros_package_that_is_imported():
     used = {name for name in used if re.fullmatch(r"rcl.*|launch.*|ament.*|\w+_(msgs|srvs)", name)}
     used |= {kind.partition("/")[0] for kind in TOPICS.values()}
     assert used <= set(re.findall(r"<exec_depend>(.*)</", (ROOT / "package.xml").read_text()))
+
+
+def test_the_launch_file_needs_none_of_our_libraries():
+    """`ros2 launch` reads it with the system's Python, outside the virtual environment."""
+    ours = {name.rpartition(".")[0] for name in imports(ROOT / "launch/bringup.launch.py") if "part_completion" in name}
+    subprocess.run([sys.executable, "-S", "-c", f"import {', '.join(ours)}"], cwd=ROOT, check=True)
 
 
 def test_every_data_file_is_packaged():
