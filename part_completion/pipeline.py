@@ -69,16 +69,18 @@ class Pipeline:
         if scene is None:
             return self._persisting(lambda: self.complete(self.snapshot(), objects=objects))
         kit = self.kit
-        with self._timed("detection"):
-            layout = detect(scene)
         completed: tuple[SceneObject, ...] = ()
+        searching = kit is not None and self._follower.is_due(kit, scene)
+        if objects or searching:
+            with self._timed("detection"):
+                layout = detect(scene)
         if objects:
             with self._timed("semantic"):
                 completed = self._completer.complete(scene, self._tracks.follow(scene, layout.clusters))
-        assembly: AssemblyResult | None = None
-        if kit is not None:
+        if kit is not None and searching:
             with self._timed("assembly"):
-                assembly = self._follower.follow(kit, scene, layout)
+                self._follower.follow(kit, scene, layout)
+        assembly = None if kit is None else self._follower.current(kit, scene.epoch)
         return Result(scene.world, scene.stamp, completed, assembly)
 
     def recover(self, error: Exception) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from threading import Lock
 
 from part_completion.assembly.kit import Kit
-from part_completion.assembly.loose import with_loose_parts
 from part_completion.assembly.report import report
 from part_completion.assembly.searches import Searches
 from part_completion.assembly.work import Work
@@ -46,15 +45,18 @@ class AssemblyFollower:
             if state := self._state_of(kit, epoch):
                 self._state = self._advanced(state, sightings.keyframes[-1:])
 
-    def follow(self, kit: Kit, scene: Scene, layout: Layout) -> AssemblyResult:
+    def is_due(self, kit: Kit, scene: Scene) -> bool:
+        """Whether a search of the scene could add to what tracking says."""
+        state = self._state_of(kit, scene.epoch)
+        return state is None or state.work is None or self._searches is None or self._searches.is_due(state.work, scene)
+
+    def follow(self, kit: Kit, scene: Scene, layout: Layout) -> None:
         """Search a scene, and carry the answer through the frames that have come since."""
         if self._searches is None or self._searches.kit is not kit:
             self._searches = Searches(kit, self._settings, self._device)
         before = self._state_of(kit, scene.epoch)
         work, doubt = self._searches.search(before.work if before else None, scene, layout)
         debug_image = self._searches.debug_image
-        if work is not None and work.body.lost is None:
-            work = with_loose_parts(work, scene, layout, 2 * self._settings.view_tolerance)
         if work is None or work.body.lost is not None:
             result = AssemblyResult(kit.name, "searching", doubt, scene.stamp, debug_image=debug_image)
         else:
@@ -63,8 +65,7 @@ class AssemblyFollower:
         state = _State(kit, scene.epoch, work, result, debug_image)
         state = self._caught_up(state)  # mostly without the lock, which would hold up the frames
         with self._lock:
-            self._state = state = self._caught_up(state)
-        return state.result
+            self._state = self._caught_up(state)
 
     def _state_of(self, kit: Kit, epoch: int) -> _State | None:
         state = self._state

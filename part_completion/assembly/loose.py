@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from part_completion.assembly.fitting.refinement import refine
 from part_completion.assembly.fitting.rivals import Hypothesis, explained, misfit, shapes_apart
 from part_completion.assembly.fitting.subjects import MIN_POINTS, on_supports, span
 from part_completion.assembly.product import Shape
@@ -23,6 +24,7 @@ from part_completion.scene.map import Scene
 
 _MAX_SHAPES, _MAX_THINGS = 12, 24  # the first in the order of assembly, and the largest
 _MIN_EXPLAINED = 0.8  # of a thing: a part that fits only some of it may be a larger one's likeness
+_HANDY = 0.5  # metres
 _MAX_CONFLICT = 0.03
 
 
@@ -36,10 +38,9 @@ class _Find:
 
 def with_loose_parts(work: Work, scene: Scene, layout: Layout, tolerance: float) -> Work:
     """Look for the missing parts that are not yet tracked. A pose that may be off by `tolerance` is left out."""
-    product, evidence = work.product, work.body.evidence
-    order = product.planner.order(evidence.present, evidence.missing)
-    wanted = [part for part in order if part not in work.loose]
-    if not wanted or work.distrust:
+    product, wanted = work.product, work.sought
+    work = replace(work, loose={part: _sharpened(body, Views.of(scene, layout)) for part, body in work.loose.items()})
+    if not wanted:
         return work
     scene, layout = seen_since(scene, layout, work.loose_since)
     views, shapes = Views.of(scene, layout), list(dict.fromkeys(map(product.shape, wanted)))[:_MAX_SHAPES]
@@ -56,7 +57,7 @@ def with_loose_parts(work: Work, scene: Scene, layout: Layout, tolerance: float)
         # Copies of a part may come as separate meshes. The one that is needed first gets it.
         equals = {each.shape: each for each in finds if each.thing == best.thing and _alike(each, best)}
         part = next(part for part in wanted if product.shape(part) in equals)
-        body = _body(work, part, equals[product.shape(part)].fit)
+        body = _body(work, part, equals[product.shape(part)].fit, tolerance)
         if not any(_overlap(body, other) for other in loose.values()):
             loose[part] = body
             wanted.remove(part)
@@ -96,9 +97,24 @@ def _fitted(shape: Shape, thing: Surface, views: Views, up: Array, tolerance: fl
     spread = best.estimate.spread(model.corners).max()
     if not best.evidence.present[0] or best.evidence.conflict > _MAX_CONFLICT or share < _MIN_EXPLAINED:
         return None
-    if max(apart, 2 * spread) > tolerance:
+    if apart > 2 * tolerance or spread > _sharpness(shape, tolerance):
         return None
     return best, misfit(model, best) + 5 * (1 - share)
+
+
+def _sharpness(shape: Shape, tolerance: float) -> float:
+    """The largest standard error of a pose that is published. A long part has to be seen from further off."""
+    return tolerance / 3 * max(1, shape.span / _HANDY)
+
+
+def _sharpened(body: Body, views: Views) -> Body:
+    """With the views that have come since it was found."""
+    model, views = body.model, views.since(body.since)
+    if not len(views):
+        return body
+    found = refine(model, body.pose, views, model.only(0), (model.tolerance,) * 2, 3000)
+    sharper = found.spread(model.corners).max() < 0.9 * body.estimate.spread(model.corners).max()
+    return replace(body, estimate=found) if sharper else body
 
 
 def _alike(a: _Find, b: _Find) -> bool:
@@ -111,10 +127,11 @@ def _overlap(a: Body, b: Body) -> bool:
     return bool(np.isfinite(b.model.triangles.nearest(points, 2 * b.model.tolerance)[0]).mean() > 0.7)
 
 
-def _body(work: Work, part: int, fit: Hypothesis) -> Body:
+def _body(work: Work, part: int, fit: Hypothesis, tolerance: float) -> Body:
     """Of the poses in which it fits equally, the one from which the robot has least to turn."""
     product, model = work.product, work.product.shape(part).finder.model
     turns = model.T_model_source @ product.symmetries(part) @ inverse(model.T_model_source)
     place = work.body.pose @ product.T_model_parts[part]
     turn = turns[turn_between(fit.pose @ turns @ model.T_model_source, place).argmin()]
-    return Body(model, fit.estimate.turned(turn), fit.evidence, int(fit.evidence.stamps[0]), fit.since)
+    body = Body(model, fit.estimate.turned(turn), fit.evidence, int(fit.evidence.stamps[0]))
+    return replace(body, since=max(fit.since, work.loose_since), sharpness=_sharpness(product.shape(part), tolerance))

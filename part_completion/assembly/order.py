@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Planner:
 
     def __init__(self, model: Model, first: Sequence[int] = ()) -> None:
         self._model, self._first = model, first
-        self._exits = cache(self._find_exits)
+        self._exits, self._order = cache(self._find_exits), lru_cache(4)(self._find_order)
 
     @cached_property
     def _touches(self) -> list[tuple[Array, Array]]:
@@ -59,7 +59,11 @@ class Planner:
 
     def order(self, built: Array, missing: Array) -> list[int]:
         """`first` as given; then always a part that touches what is built and shuts no other out, large ones first."""
-        built, left, order = built.copy(), missing.copy(), list[int]()
+        return self._order(built.tobytes(), missing.tobytes())
+
+    def _find_order(self, built_bytes: bytes, missing_bytes: bytes) -> list[int]:
+        built, left = (np.frombuffer(each, bool).copy() for each in (built_bytes, missing_bytes))
+        order = list[int]()
         while left.any():
             told = [part for part in self._first if left[part]]
             part = told[0] if told else self._choose(built, left)

@@ -28,7 +28,7 @@ def report(kit: str, work: Work, settings: Settings, debug_image: Array | None =
     spreads = np.maximum.reduceat(body.estimate.spread(product.model.witnesses.points), product.model.starts)
     precise = (2 * spreads <= settings.view_tolerance) | product.scanned
     sure = missing & work.vouched & precise & (not work.distrust)
-    order = _order(product.planner, present.tobytes(), missing.tobytes())
+    order = [part for part in work.order if missing[part]]
     parts = {part: _missing_part(work, part, bool(sure[part])) for part in order}
     loose = {p: _loose_part(work, p) for p in order if p in work.loose and work.loose[p].stamp >= oldest}
     loose = {} if work.distrust else loose
@@ -124,11 +124,6 @@ def _next_step(
         return None
     place = parts[plan[0]]
     return NextStep(place, rigid(None, pose[:3, :3] @ plan[1]) @ place.T_world_part, loose.get(plan[0]))
-
-
-@lru_cache(maxsize=2)
-def _order(planner: Planner, present: bytes, missing: bytes) -> list[int]:
-    return planner.order(np.frombuffer(present, bool), np.frombuffer(missing, bool))
 
 
 @lru_cache(maxsize=2)

@@ -38,9 +38,8 @@ def scrutinise(model: Model, pose: Array, views: Views, part: int, others: Array
 
     near, far = np.abs(errors) < 3 * noise, errors >= 3 * noise
     shown = np.count_nonzero(near | far)
-    seen = views.look(points)
     # A part that returns no depth is seen through at its ragged rim.
-    if shown < _FEWEST or np.count_nonzero((seen.depth > 0) & (seen.measured == 0)) > 2 * shown:
+    if shown < _FEWEST or _blanks(model, pose, views, points, others & ~own) > 2 * shown:
         return "unknown"
     if near.sum() < 0.12 * shown:
         return "missing"
@@ -49,3 +48,11 @@ def scrutinise(model: Model, pose: Array, views: Views, part: int, others: Array
     if offset > _BIAS + doubt:
         return "missing"
     return "present" if abs(offset) + doubt < 2 * _BIAS and near.sum() > 0.5 * len(errors) else "unknown"
+
+
+def _blanks(model: Model, pose: Array, views: Views, points: Array, others: Array) -> int:
+    """How often `points` were in plain sight, and no depth came back."""
+    seen, back = views.look(points), inverse(pose)
+    view, index = np.nonzero((seen.depth > 0) & (seen.measured == 0))
+    eyes = transform(back, views.eyes[view])
+    return int((model.triangles.cast(eyes, transform(back, points[index]) - eyes, 0.998, others)[1] < 0).sum())

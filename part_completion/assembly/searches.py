@@ -9,6 +9,7 @@ import numpy as np
 
 from part_completion.assembly.fitting.rivals import Hypothesis, duel
 from part_completion.assembly.kit import Kit
+from part_completion.assembly.loose import with_loose_parts
 from part_completion.assembly.product import Product
 from part_completion.assembly.registration import Earlier, Registration, register
 from part_completion.assembly.scanned import work_from
@@ -25,6 +26,7 @@ from part_completion.scene.sightings import views_apart
 from part_completion.settings import Settings
 
 _RECHECK_CAD, _RECHECK_PICTURE = 2 * 10**9, 10 * 10**9  # nanoseconds between searches for what is tracked and sure
+_RELOOK, _NEW_VIEW = 10**9, 0.2  # nanoseconds, and metres plus radians, between searches for loose parts
 _NEWEST = 3  # frames in which an assembly that may have moved is looked for
 _NO_MATCH = "nothing in view matches the kit"
 
@@ -35,19 +37,36 @@ class Searches:
     def __init__(self, kit: Kit, settings: Settings, device: Device) -> None:
         self.kit, self._settings, self._device = kit, settings, device
         self.debug_image: Array | None = None
+        self._last_look = 0, np.eye(4)
         self._read_as = cache(lambda units: kit if units == kit.units else kit.read_as(units))
         self._product = cache(lambda units: Product(self._read_as(units).parts, kit.order, units, device))
 
+    def is_due(self, work: Work, scene: Scene) -> bool:
+        if work.body.valid_from > scene.stamp:
+            return False  # it has moved since the scene was taken
+        if _needs_checking(work, scene.stamp) or self._expired(work, scene):
+            return True
+        # A loose part comes into sight with a new viewpoint, or else is put there, which takes a while.
+        pose, (stamp, seen_from) = _last_pose(scene), self._last_look
+        return bool(work.sought) and (
+            views_apart(pose, seen_from) > _NEW_VIEW or not 0 <= scene.stamp - stamp < _RELOOK
+        )
+
     def search(self, work: Work | None, scene: Scene, layout: Layout) -> tuple[Work | None, str]:
         """What is then known; and, if that is nothing or is lost, why."""
-        if work is not None and work.body.lost is None and work.body.stamp < scene.stamp - self._settings.max_age * 1e9:
+        doubt, self._last_look = "", (scene.stamp, _last_pose(scene))
+        if work is not None and self._expired(work, scene):
             work = replace(work, body=replace(work.body, lost=work.body.stamp + 1))
-        if work is not None and (work.body.valid_from > scene.stamp or not _is_due(work, scene.stamp)):
-            return work, GONE
-        found, doubt = self._search(work, *seen_since(scene, layout, work.body.valid_from if work else 0))
-        if found is not None:
-            found = replace(found, searched=scene.stamp, discord=_discord(scene, found.body.since, found.discord))
-        return found, doubt
+        if work is None or _needs_checking(work, scene.stamp):
+            work, doubt = self._search(work, *seen_since(scene, layout, work.body.valid_from if work else 0))
+            if work is not None:
+                work = replace(work, searched=scene.stamp, discord=_discord(scene, work.body.since, work.discord))
+        if work is not None and work.body.lost is None:
+            work = with_loose_parts(work, scene, layout, self._settings.view_tolerance)
+        return work, doubt
+
+    def _expired(self, work: Work, scene: Scene) -> bool:
+        return work.body.lost is None and work.body.stamp < scene.stamp - self._settings.max_age * 1e9
 
     def _search(self, work: Work | None, scene: Scene, layout: Layout) -> tuple[Work | None, str]:
         if not layout.clusters:
@@ -99,7 +118,11 @@ class Searches:
         return _adopted(replace(work, up=layout.up, floor=views.floor), found, scene.stamp), ""
 
 
-def _is_due(work: Work, stamp: int) -> bool:
+def _last_pose(scene: Scene) -> Array:
+    return scene.sightings.keyframes[-1].frame.T_world_camera if scene.sightings.keyframes else np.eye(4)
+
+
+def _needs_checking(work: Work, stamp: int) -> bool:
     if work.body.lost is not None or work.searched is None:
         return True
     unsure = work.distrust or (work.body.evidence.missing & ~work.vouched).any()
@@ -134,7 +157,7 @@ def _registered(product: Product, work: Work | None, scene: Scene, layout: Layou
     if found and not found.doubt and calm and not first_to_agree(_body(product, found.best), found.best.views, True):
         return found
     newest = since(views.keyframes[-_NEWEST].frame.stamp)
-    moved = first_to_agree(_body(product, newest.best), views) if newest and not newest.doubt else 0
+    moved = first_to_agree(_body(product, newest.best), views) if newest else 0
     return since(moved) if 0 < moved <= scene.stamp else found
 
 

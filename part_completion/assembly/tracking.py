@@ -26,6 +26,7 @@ class Body:
     stamp: int  # when it was last seen at its pose
     since: int = 0  # frames before this show it somewhere else
     lost: int | None = None  # the frame that contradicted its pose, if none has found it again
+    sharpness: float = _STILL  # metres: the largest error with which one frame may give it a new pose
 
     @property
     def pose(self) -> Array:
@@ -77,7 +78,9 @@ def _chased(body: Body, near: Estimate, seen: Tally, view: Views) -> tuple[Body,
     if _has_moved(body, found):
         there = tally(model, found.T_world_model, view, solid)
         on, through = there.on[0, solid].sum(), there.through[0, solid].sum()
-        fixed = found.spread(model.corners).max() < _STILL
+        fixed = found.spread(model.corners).max() < body.sharpness
+        if not fixed and not _failing(seen, body).any() and _surprise(body, found) < 3 * _SIGNIFICANT:
+            return body, seen  # a poor view may raise a doubt, and so not confirm it, but not replace a good one
         if fixed and on >= 5 * ENOUGH and through < 0.05 * on and not _failing(there, body).any():
             return replace(body, estimate=found, stamp=stamp, since=stamp, lost=None), there
     else:
@@ -95,11 +98,16 @@ def _failing(seen: Tally, body: Body) -> Array:
     return body.evidence.was_present & (seen.through[0] >= ENOUGH) & (seen.through[0] > 0.15 * seen.on[0])
 
 
+def _surprise(body: Body, found: Estimate) -> float:
+    step = step_between(body.pose, found.T_world_model)
+    return float(step @ np.linalg.solve(found.covariance + body.estimate.covariance, step))
+
+
 def _has_moved(body: Body, found: Estimate) -> bool:
     """Only along the directions that the frame fixes."""
-    step, corners = step_between(body.pose, found.T_world_model), body.model.corners
-    if step @ np.linalg.solve(found.covariance + body.estimate.covariance, step) < _SIGNIFICANT:
+    if _surprise(body, found) < _SIGNIFICANT:
         return False
+    step, corners = step_between(body.pose, found.T_world_model), body.model.corners
     prior = np.diag([1, 1, 1, *[4 / body.model.diameter**2] * 3]) * _STILL**2
     step = prior @ np.linalg.solve(prior + found.covariance, step)
     return bool(np.linalg.norm(step[:3] + np.cross(step[3:], corners), axis=1).max() > _STILL)

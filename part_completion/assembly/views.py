@@ -8,6 +8,7 @@ from itertools import compress
 
 import numpy as np
 
+from part_completion.geometry.clouds import Surface
 from part_completion.geometry.kernel import Kernel
 from part_completion.geometry.planes import Plane
 from part_completion.geometry.poses import inverse, transform
@@ -101,6 +102,15 @@ class Views:
             _look(self.sightings.device, len(points), points, each.camera, *each.images, out=(row,))
         return Glimpses(found[:, 0], found[:, 1], found[:, 2], found[:, 3:].transpose(0, 2, 1))
 
+    def confirmed(self, scan: Surface) -> Surface:
+        """Without the ghosts that the map keeps of what has moved by less than its spacing, or lain on the floor."""
+        if self.cloud is not None:
+            return scan
+        seen = self.look(scan.points)
+        beyond = (seen.measured - seen.depth) / (2 * depth_noise(seen.depth))
+        on = ((seen.measured > 0) & (np.abs(beyond) <= 1)).sum(axis=0)
+        return scan[on > 0.7 * (beyond > 1).sum(axis=0)]
+
     def rays_at(self, points: Array, most: int) -> Rays:
         """The pixels, in any view, that `points` fall in and that hold a measurement."""
         seen = self.look(points)
@@ -140,10 +150,11 @@ class Views:
 
 
 def seen_since(scene: Scene, layout: Layout, stamp: int) -> tuple[Scene, Layout]:
-    """Without the frames before `stamp`, and without the things that only they saw."""
+    """Without the frames before `stamp`, and without what only they saw."""
     if not stamp:
         return scene, layout
-    clusters = [replace(each, surface=each.surface[each.surface.stamps >= stamp]) for each in layout.clusters]
+    views = Views(_since(scene.sightings, stamp))
+    clusters = [replace(each, surface=views.confirmed(each.surface)) for each in layout.clusters]
     kept = sorted((each for each in clusters if len(each.surface) >= 10), key=lambda each: -len(each.surface))
     return scene_since(scene, stamp), replace(layout, clusters=tuple(kept))
 

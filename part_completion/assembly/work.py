@@ -40,6 +40,16 @@ class Work:
         """Why no pose is sure; empty if one may be."""
         return self.discord or self.doubt
 
+    @property
+    def order(self) -> list[int]:
+        """The missing parts, as they are to be fitted."""
+        return self.product.planner.order(self.body.evidence.present, self.body.evidence.missing)
+
+    @property
+    def sought(self) -> list[int]:
+        """Those of them that have not been found lying about."""
+        return [] if self.distrust else [part for part in self.order if part not in self.loose]
+
     def after(self, keyframe: Keyframe) -> Work:
         view, stamp = Views(Sightings((keyframe,), keyframe.device), self.floor), keyframe.frame.stamp
         body = followed(self.body, view)

@@ -128,7 +128,7 @@ class Finder:
         firm = firm if guess.evidence.on[firm].sum() > 0.3 * guess.evidence.on[present].sum() else present
         for _ in range(3):
             before = estimate.T_world_model
-            estimate = refine(model, before, guess.views, firm, (model.tolerance,) * 2, 6000)
+            estimate = refine(model, before, guess.views, present, (model.tolerance,) * 2, 6000, firm)
             if model.apart(before, estimate.T_world_model) < model.tolerance / 2:
                 break
         return self._judged(estimate, views, closely=True)

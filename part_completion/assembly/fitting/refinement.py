@@ -63,10 +63,23 @@ def step_between(T_world_model: Array, other: Array) -> Array:
     return np.concatenate([moved[:3, 3], Rotation.from_matrix(moved[:3, :3]).as_rotvec()])
 
 
-def refine(model: Model, pose: Array, views: Views, built: Array, reaches: Sequence[float], rays: int) -> Estimate:
-    """One step for each of `reaches`, which says how far off the pose may then be. `built` masks the parts to use."""
+def refine(
+    model: Model,
+    pose: Array,
+    views: Views,
+    built: Array,
+    reaches: Sequence[float],
+    rays: int,
+    firm: Array | None = None,
+) -> Estimate:
+    """One step for each of `reaches`, which says how far off the pose may then be.
+
+    `built` masks the parts to use. Of these, any that are not `firm` only hide what is behind them.
+    """
     pairing = (
-        _CloudPairing(model, views, built, rays) if views.cloud is not None else _Pairing(model, views, built, rays)
+        _CloudPairing(model, views, built, rays)
+        if views.cloud is not None
+        else _Pairing(model, views, built, built if firm is None else firm, rays)
     )
     information = rough_information(model)
     for reach in reaches:
@@ -88,9 +101,9 @@ def _tukey(gaps: Array, limit: Array | float) -> Array:
 
 
 class _Pairing:
-    def __init__(self, model: Model, views: Views, built: Array, rays: int) -> None:
-        self._model, self._views, self._built, self._rays = model, views, built, rays
-        self._samples = model.samples.of(built)[: 4 * rays // len(views) + 1]
+    def __init__(self, model: Model, views: Views, built: Array, firm: Array, rays: int) -> None:
+        self._model, self._views, self._built, self._firm, self._rays = model, views, built, firm, rays
+        self._samples = model.samples.of(firm)[: 4 * rays // len(views) + 1]
         self._lift = np.random.default_rng(0).random((len(self._samples), 1)) ** 2
 
     def equations(self, pose: Array, reach: float) -> tuple[Array, Array, Array]:
@@ -98,7 +111,9 @@ class _Pairing:
         model, views, samples, back = self._model, self._views, self._samples, inverse(pose)
         eyes = transform(back, views.eyes)
         # Pixels are picked near the model's own samples, some just outside it, to find its outline too.
-        seen = views.look(transform(pose, samples.points + samples.normals * self._lift * reach))
+        ranges = np.linalg.norm(eyes, axis=1)
+        rim = float(max(reach, 1.5 * (ranges / views.focals).mean()))
+        seen = views.look(transform(pose, samples.points + samples.normals * self._lift * rim))
         offsets = eyes @ samples.normals.T - np.einsum("ij,ij->i", samples.points, samples.normals)
         near = np.abs(seen.measured - seen.depth) < 3 * reach + 4 * depth_noise(seen.depth)
         view, index = np.nonzero(near & (seen.measured > 0) & (offsets > -0.2 * seen.depth))
@@ -111,7 +126,9 @@ class _Pairing:
         normals = model.triangles.normals[faces]
         slant = np.einsum("ij,ij->i", rays, normals)
         gaps, spread = (depth - along) * slant, np.hypot(noise * slant, 0.6 * pixel)
-        weights = (faces >= 0) * _tukey(gaps, 4 * spread + reach) / spread**2
+        weights = (
+            (faces >= 0) * self._firm[model.triangles.owners[faces]] * _tukey(gaps, 4 * spread + reach) / spread**2
+        )
         weights *= np.abs(depth - along) < 3 * reach + 4 * noise + 4 * pixel
 
         # The floor would hold a model down by the parts that lie on it, and are not there.
@@ -119,14 +136,14 @@ class _Pairing:
         if self._built.sum() > 1:
             weights *= views.heights(transform(pose, points - normals * gaps[:, None])) > reach + 2 * noise
         past = np.flatnonzero((faces < 0) & above)
-        distance, closest, _ = model.triangles.nearest(points[past], 2 * reach, self._built)
+        distance, closest, _ = model.triangles.nearest(points[past], 2 * rim, self._built)
         past, distance, closest = (each[np.isfinite(distance)] for each in (past, distance, closest))
         normals[past], gaps[past] = unit(points[past] - closest), distance
-        weights[past] = _OUTLINE_WEIGHT * _tukey(distance, 2 * reach) / np.hypot(noise[past], pixel[past]) ** 2
+        weights[past] = _OUTLINE_WEIGHT * _tukey(distance, 2 * rim) / np.hypot(noise[past], pixel[past]) ** 2
 
         rows = _normal_equations(points - normals * gaps[:, None], normals, gaps, weights)
         sums = np.array([each.T @ each for each in np.split(rows, np.searchsorted(view, range(1, len(views))))])
-        return sums[:, :6, :6], sums[:, :6, 6], _VIEW_SHIFT + _VIEW_SHIFT_A_METRE * np.linalg.norm(eyes, axis=1)
+        return sums[:, :6, :6], sums[:, :6, 6], _VIEW_SHIFT + _VIEW_SHIFT_A_METRE * ranges
 
 
 class _CloudPairing:
