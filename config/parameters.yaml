@@ -55,6 +55,9 @@
     # Metres by which views may disagree before no pose is called sure.
     # view_tolerance: 0.005
 
+    # `X Y Z X Y Z`: two corners, in the fixed frame, of where the assembly is looked for.
+    # workspace: ""
+
     # Seconds for which a result stays while it is unseen.
     # max_age: 60.0
 

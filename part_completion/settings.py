@@ -40,6 +40,9 @@ class Settings(BaseModel):
     view_tolerance: float = Field(
         default=0.005, gt=0, description="Metres by which views may disagree before no pose is called sure."
     )
+    workspace: str = Field(
+        default="", description="`X Y Z X Y Z`: two corners, in the fixed frame, of where the assembly is looked for."
+    )
     max_age: float = Field(default=60.0, gt=0, description="Seconds for which a result stays while it is unseen.")
     timeout: float = Field(default=30.0, gt=0, description="Seconds after which the `complete` service fails.")
     weights: str = Field(default="", description="Semantic network weights (safetensors). Unset, the shipped ones.")
@@ -55,6 +58,13 @@ class Settings(BaseModel):
             values = numbers(entry)
             if len(values) != 4 or min(values[:2]) <= 0:
                 raise ValueError("give `fx fy cx cy` in pixels, with spaces between")
+        return text
+
+    @field_validator("workspace")
+    @classmethod
+    def _check_workspace(cls, text: str) -> str:
+        if len(numbers(text)) not in (0, 6):
+            raise ValueError("give two opposite corners in metres, as in `0.3 -0.5 0 1.1 0.5 1`")
         return text
 
     @field_validator("exclude")

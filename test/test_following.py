@@ -166,13 +166,16 @@ def test_a_part_that_reads_too_deep_in_some_frames_is_never_missing(period, othe
         assert tracked.part_states["backrest"] != "missing" != watch.search().part_states["backrest"]
 
 
-def test_of_two_equal_assemblies_the_nearer_is_followed_and_they_are_never_mixed():
-    watch, other = Watch(Cell(("backrest",)), period=1), Cell(("leg_1", "rail"))
+@pytest.mark.parametrize("workspace", ["", "-1 0.4 0 0 1.2 1"])
+def test_of_two_equal_assemblies_the_nearer_or_the_one_in_the_workspace_is_followed(workspace):
+    watch, other = Watch(Cell(("backrest",)), period=1, workspace=workspace), Cell(("leg_1", "rail"))
     other.T_world_assembly = rigid(about_z(0.5), (-0.5, 0.75, 0))
     tools = [looking((-0.15, 0.3, 0.45), 2.0, yaw, 0.35) for yaw in (-1.3, -0.8, -0.3, 0.2)]
     for _ in range(2):
-        errors = watch.errors(watch.sweep(tools, others=other.placed_meshes().values()))
-        assert errors.keys() == {"backrest"} and errors["backrest"] < 0.005
+        result = watch.sweep(tools, others=other.placed_meshes().values())
+        errors = Watch(other).errors(result) if workspace else watch.errors(result)
+        assert errors.keys() == ({"leg_1", "rail"} if workspace else {"backrest"}) and max(errors.values()) < 0.005
+        assert not result.loose
 
 
 def test_a_loose_part_alone_is_not_the_assembly():
@@ -186,7 +189,7 @@ def test_a_loose_part_alone_is_not_the_assembly():
 
 @pytest.mark.parametrize("kit", [CAD_KIT, PICTURE_KIT])
 def test_either_kind_of_kit_gives_steps_with_picks_and_follows_a_push(kit):
-    watch, first = started(lying=True, kit=kit, method="search")
+    watch, first = started(lying=True, kit=kit)
     before = watch.errors(first)
     assert len(before) == 2 and first.next_step.pick and set(names(first.loose)) == before.keys()
     for _ in range(5):

@@ -63,7 +63,8 @@ def with_loose_parts(work: Work, scene: Scene, layout: Layout, tolerance: float)
             wanted.remove(part)
         left = set(map(product.shape, wanted))
         finds = [each for each in finds if each.thing != best.thing and each.shape in left]
-    return replace(work, loose=loose)
+    lain = {part: body.pose @ body.model.T_model_source for part, body in loose.items()}
+    return replace(work, loose=loose, lain=work.lain | lain)
 
 
 def _things(work: Work, layout: Layout, views: Views, spacing: float) -> Iterator[Surface]:
@@ -128,10 +129,10 @@ def _overlap(a: Body, b: Body) -> bool:
 
 
 def _body(work: Work, part: int, fit: Hypothesis, tolerance: float) -> Body:
-    """Of the poses in which it fits equally, the one from which the robot has least to turn."""
+    """Of the poses in which it fits equally, the nearest to its last; at first, the nearest to its place."""
     product, model = work.product, work.product.shape(part).finder.model
     turns = model.T_model_source @ product.symmetries(part) @ inverse(model.T_model_source)
-    place = work.body.pose @ product.T_model_parts[part]
+    place = work.lain.get(part, work.body.pose @ product.T_model_parts[part])
     turn = turns[turn_between(fit.pose @ turns @ model.T_model_source, place).argmin()]
     body = Body(model, fit.estimate.turned(turn), fit.evidence, int(fit.evidence.stamps[0]))
     return replace(body, since=max(fit.since, work.loose_since), sharpness=_sharpness(product.shape(part), tolerance))

@@ -152,6 +152,8 @@ class Planner:
 
         forward = np.zeros((len(directions), model.count))
         forward[:, ~own] = hits(inside[witnesses.parts == part], 1, ~own).mean(axis=1)
-        owners = np.eye(model.count)[witnesses.parts[others]]
-        backward = hits(inside[others], -1, own)[..., 0] @ owners / owners.sum(axis=0)
+        counts = np.bincount(witnesses.parts[others])
+        backward = (
+            np.add.reduceat(hits(inside[others], -1, own)[..., 0] * 1.0, counts.cumsum() - counts, axis=1) / counts
+        )
         return _Exits(directions, (np.maximum(forward, backward) > _IN_THE_WAY) & ~own)

@@ -15,7 +15,7 @@ from part_completion.assembly.registration import Earlier, Registration, registe
 from part_completion.assembly.scanned import work_from
 from part_completion.assembly.tracking import Body, first_to_agree
 from part_completion.assembly.units import ASK_FOR_UNITS, likely_units, size_hint
-from part_completion.assembly.views import Views, scene_since, seen_since
+from part_completion.assembly.views import Views, scene_since, seen_since, with_clusters
 from part_completion.assembly.work import GONE, Work
 from part_completion.geometry.kernel import Device
 from part_completion.geometry.poses import inverse, transform
@@ -23,7 +23,7 @@ from part_completion.results import Array
 from part_completion.scene.detection import Layout
 from part_completion.scene.map import Scene
 from part_completion.scene.sightings import views_apart
-from part_completion.settings import Settings
+from part_completion.settings import Settings, numbers
 
 _RECHECK_CAD, _RECHECK_PICTURE = 2 * 10**9, 10 * 10**9  # nanoseconds between searches for what is tracked and sure
 _RELOOK, _NEW_VIEW = 10**9, 0.2  # nanoseconds, and metres plus radians, between searches for loose parts
@@ -69,8 +69,10 @@ class Searches:
         return work.body.lost is None and work.body.stamp < scene.stamp - self._settings.max_age * 1e9
 
     def _search(self, work: Work | None, scene: Scene, layout: Layout) -> tuple[Work | None, str]:
+        if corners := numbers(self._settings.workspace):
+            layout = _within(layout, np.sort(np.reshape(corners, (2, 3)), axis=0))
         if not layout.clusters:
-            return work, "there is nothing in view"
+            return work, f"there is nothing in {'`workspace`' if corners else 'view'}"
         units = [work.product.units] if work else likely_units(self.kit, layout)
         if not units:
             return None, f"the kit's files state no units, and none suits what is in view: {ASK_FOR_UNITS}"
@@ -116,6 +118,14 @@ class Searches:
         elif found.best.evidence.present.sum() < min(2, work.body.evidence.was_present[product.scanned :].sum()):
             return work, f"{GONE}, and only single parts are in view"
         return _adopted(replace(work, up=layout.up, floor=views.floor), found, scene.stamp), ""
+
+
+def _within(layout: Layout, bounds: Array) -> Layout:
+    clusters = [
+        replace(each, surface=each.surface[(each.surface.points == each.surface.points.clip(*bounds)).all(axis=1)])
+        for each in layout.clusters
+    ]
+    return with_clusters(layout, clusters)
 
 
 def _last_pose(scene: Scene) -> Array:
@@ -165,7 +175,7 @@ def _doubt(product: Product, found: Registration | None) -> str:
     if found is None:
         return _NO_MATCH
     present = np.flatnonzero(found.best.evidence.present)
-    if not found.doubt and len(present) == 1 and not product.planner.may_start_with(present[0]):
+    if not found.doubt and len(present) == 1 and not product.scanned and not product.planner.may_start_with(present[0]):
         return f"only {product.parts[present[0]].name} is in view, and on its own it counts as a loose part"
     return found.doubt
 

@@ -13,7 +13,7 @@ from part_completion.geometry.kernel import Kernel
 from part_completion.geometry.planes import Plane
 from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array
-from part_completion.scene.detection import Layout
+from part_completion.scene.detection import Cluster, Layout
 from part_completion.scene.map import Scene
 from part_completion.scene.sightings import Keyframe, Sightings, depth_noise
 
@@ -155,8 +155,12 @@ def seen_since(scene: Scene, layout: Layout, stamp: int) -> tuple[Scene, Layout]
         return scene, layout
     views = Views(_since(scene.sightings, stamp))
     clusters = [replace(each, surface=views.confirmed(each.surface)) for each in layout.clusters]
+    return scene_since(scene, stamp), with_clusters(layout, clusters)
+
+
+def with_clusters(layout: Layout, clusters: list[Cluster]) -> Layout:
     kept = sorted((each for each in clusters if len(each.surface) >= 10), key=lambda each: -len(each.surface))
-    return scene_since(scene, stamp), replace(layout, clusters=tuple(kept))
+    return replace(layout, clusters=tuple(kept))
 
 
 def scene_since(scene: Scene, stamp: int) -> Scene:
@@ -167,7 +171,7 @@ def _since(sightings: Sightings, stamp: int) -> Sightings:
     return Sightings(tuple(each for each in sightings.keyframes if each.frame.stamp >= stamp), sightings.device)
 
 
-@Kernel
+@Kernel.light(20_000)
 def _look(i: int, points: Array, camera: Array, depth: Array, clear: Array, found: Array) -> None:
     x, y, z = points[i, 0], points[i, 1], points[i, 2]
     w = camera[2, 0] * x + camera[2, 1] * y + camera[2, 2] * z + camera[2, 3]

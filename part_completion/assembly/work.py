@@ -32,6 +32,7 @@ class Work:
     doubt: str = ""  # why a picture search trusts none of its answer
     discord: str = ""  # how the views disagree, if they do
     loose: dict[int, Body] = field(default_factory=dict)  # by the part that each is
+    lain: dict[int, Array] = field(default_factory=dict)  # the last T_world_part that each loose part was given
     loose_since: int = 0  # before this, frames may show parts that have since been picked up
     scores: Array | None = None  # (P,) from a search that gives its own
 

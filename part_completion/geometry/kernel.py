@@ -85,8 +85,13 @@ def _cuda_launcher(count: int, arguments: tuple[Any, ...]) -> None:
 class Kernel:
     """Decorates `body(index, *inputs, *outputs)`, which may not allocate, nor rely on the order of indices."""
 
-    def __init__(self, function: Callable[..., None]) -> None:
-        self._body = inlined(function)
+    def __init__(self, function: Callable[..., None], grain: int = 1) -> None:
+        self._body, self._grain = inlined(function), grain
+
+    @classmethod
+    def light(cls, grain: int) -> Callable[[Callable[..., None]], Kernel]:
+        """For a body so quick that fewer than `grain` indices are not worth waking another core."""
+        return lambda function: cls(function, grain)
 
     def __call__(self, device: Device, count: int, *inputs: Any, out: tuple[Array | Resident, ...]) -> None:
         """Run the body for each index below `count`. It may write to the arrays in `out` alone.
@@ -97,7 +102,7 @@ class Kernel:
             (self._launch_on_cuda if device == "cuda" else self._launch_on_cpu)(count, inputs, out)
 
     def _launch_on_cpu(self, count: int, inputs: tuple[Any, ...], out: tuple[Array, ...]) -> None:
-        shares, arguments = min(count, _CORES), (*inputs, *out)
+        shares, arguments = min(-(-count // self._grain), _CORES), (*inputs, *out)
         spans = [(count * i // shares, count * (i + 1) // shares) for i in range(shares)]
         jobs = [(span, _POOL.submit(self._on_cpu, *span, arguments)) for span in spans[1:]]
         self._on_cpu(*spans[0], arguments)

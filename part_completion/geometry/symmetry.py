@@ -34,10 +34,10 @@ def principal_axes(points: Array) -> Array:
 
 
 def frame_along(z: Array, hints: Array) -> Array:
-    """A (3, 3) rotation whose last column is `z`, and whose first leans on the first hint that lies across it."""
+    """(..., 3, 3) rotations whose last column is `z`, and whose first leans on the first hint that lies across it."""
     hints = np.vstack([hints, np.eye(3)])
-    y = unit(np.cross(z, hints[np.argmax(np.abs(hints @ z) < 0.75)]))
-    return np.column_stack([np.cross(y, z), y, z])
+    y = unit(np.cross(z, hints[np.argmax(np.abs(z @ hints.T) < 0.75, axis=-1)]))
+    return np.stack([np.cross(y, z), y, z], axis=-1)
 
 
 def own_axes(points: Array, normals: Array) -> tuple[Array, Array]:

@@ -140,7 +140,7 @@ def _trace(
     return reach, hit
 
 
-@Kernel
+@Kernel.light(1000)
 def _cast(
     i: int,
     faces: Array,
@@ -158,7 +158,7 @@ def _cast(
             hit[i] = face
 
 
-@Kernel
+@Kernel.light(1000)
 def _cast_each(
     i: int, faces: Array, boxes: Array, links: Array, roots: Array, origins: Array, rays: Array, hits: Array
 ) -> None:
@@ -182,7 +182,7 @@ def _closest(aa: float, ab: float, bb: float, sa: float, sb: float) -> tuple[flo
     return (on_a, 0.0) if to_a < to_b else (0.0, on_b)
 
 
-@Kernel
+@Kernel.light(1000)
 def _nearest(
     i: int,
     faces: Array,

@@ -111,7 +111,7 @@ def _less_noise(i: int, depth: Array) -> None:
     depth[i] = max(depth[i] - 3 * (NOISE_AT_0 + NOISE_GROWTH * depth[i] * depth[i]), 0)
 
 
-@Kernel
+@Kernel.light(15_000)
 def _vote(
     i: int, points: Array, camera: Array, depth: Array, clear: Array, margin: float, votes: int, trust: Array
 ) -> None:

@@ -23,6 +23,7 @@ from part_completion.results import Array
 from part_completion.scene.sightings import FREE
 
 _ROUGH, _SETTLED, _RIVALS, _FINALISTS = 200, 40, 10, 4  # poses kept at each stage
+_ROUGH_VIEWS = 7
 _CLOSE = 0.8  # of the best rough score: a pose below it is no rival
 
 
@@ -48,7 +49,8 @@ class Finder:
         subject, around = telling_first(evenly(subject, pitch)), evenly(around, pitch)
         poses = self._ballot.vote(subject, attitudes(self.model, subject, up, thorough), _ROUGH * (1 + 2 * thorough))
         poses = self._table.settle(poses, subject[np.arange(min(len(subject), 120))], (2, 1.5, 1, 0.7, 0.5))
-        poses = self._ranked(poses, around, views, 3 * _SETTLED)[0][:_SETTLED]
+        few = views.among(np.arange(len(views))[::-1] % (len(views) // _ROUGH_VIEWS + 1) == 0)
+        poses = self._ranked(poses, around, few, 3 * _SETTLED)[0][:_SETTLED]
 
         # Furniture is nearly symmetric, so the best pose's flips are its likeliest rivals.
         best, inside = poses[0], (subject.points - poses[0, :3, 3]) @ poses[0, :3, :3]

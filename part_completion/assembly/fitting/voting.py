@@ -31,8 +31,11 @@ def attitudes(model: Model, scan: Surface, up: Array, thorough: bool) -> Array:
     else:
         pairs = [(up, distinct_directions(np.vstack([leads, _resting(model)]), 0.1))]
         pairs += [(seen[0], leads)] if abs(seen[0] @ up) < 0.99 else []
-    spun = [(frame_along(target, seen) @ _SPINS, sources) for target, sources in pairs]
-    return np.concatenate([each @ frame_along(z, model.directions).T for each, sources in spun for z in sources])
+    turns = [
+        frame_along(target, seen) @ _SPINS @ frame_along(sources, model.directions).swapaxes(1, 2)[:, None]
+        for target, sources in pairs
+    ]
+    return np.concatenate(turns).reshape(-1, 3, 3)
 
 
 def _resting(model: Model) -> Array:
