@@ -126,6 +126,18 @@ def test_a_loose_part_is_withdrawn_when_it_is_taken_and_found_where_it_falls():
     assert watch.cell.error(watch.cell.meshes["rail"], part.T_world_part, loose=True) < 0.003
 
 
+@pytest.mark.parametrize("tray", [0, 0.05])
+def test_equal_parts_that_lie_side_by_side_are_each_found_and_a_fitted_one_is_not(tray):
+    watch = Watch(Cell(("leg_1", "leg_2", "rail")))
+    for name, across in (("leg_1", -0.075), ("leg_2", 0), ("rail", 0.085)):
+        watch.cell.lay(name, TRAY + [across, 0, tray], 0)
+    others = [box(TRAY - [0.3, 0.3, 0.001], TRAY + [0.3, 0.3, tray])]
+    result = watch.sweep(around_chair(6) + over_tray(), others=others)
+    assert sorted(names(result.loose)) == ["leg_1", "leg_2", "rail"]
+    for part in result.loose:
+        assert watch.cell.error(watch.cell.meshes[part.name], part.T_world_part, loose=True) < 0.003
+
+
 def test_a_symmetric_assembly_and_its_loose_part_keep_their_names_and_turns():
     left_out = ("post_1", "post_2", "rail", "backrest")
     watch = Watch(Cell(left_out), period=1)

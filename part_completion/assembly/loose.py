@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from part_completion.assembly.fitting.refinement import refine
 from part_completion.assembly.fitting.rivals import Hypothesis, explained, misfit, shapes_apart
-from part_completion.assembly.fitting.subjects import MIN_POINTS, on_supports, span
+from part_completion.assembly.fitting.subjects import MIN_POINTS, merged, on_supports, span
 from part_completion.assembly.product import Shape
 from part_completion.assembly.tracking import Body
 from part_completion.assembly.views import Views, seen_since
@@ -76,12 +77,20 @@ def _things(work: Work, layout: Layout, views: Views, spacing: float) -> Iterato
             rest = rest[~explained(body.model, known, rest.points, 2)]
         if len(rest) < max(MIN_POINTS, 0.03 * len(cluster.surface)):
             continue
-        pieces = pieces_of(rest.points, np.full(len(rest), 2.7 * spacing), MIN_POINTS)
+        pieces = _pieces(rest, spacing)
         if len(rest) == len(cluster.surface):
             yield rest
         if len(rest) < len(cluster.surface) or len(pieces) > 1:
-            yield from (rest[piece] for piece in pieces[:8])
-        yield from (each for each in on_supports(rest, layout.up, spacing) if len(each) >= MIN_POINTS)
+            yield from pieces
+        for standing in on_supports(rest, layout.up, spacing):
+            yield from _pieces(merged(standing), spacing)
+
+
+def _pieces(thing: Surface, spacing: float) -> list[Surface]:
+    """The map is finer close to a camera, and there it tells apart parts that lie side by side."""
+    apart = cKDTree(thing.points).query(thing.points[:: len(thing) // 100 + 1], k=[5])[0]
+    reach = min(1.3 * np.quantile(apart, 0.9), 2.7 * spacing)
+    return [thing[piece] for piece in pieces_of(thing.points, np.full(len(thing), reach), MIN_POINTS)]
 
 
 def _fitted(shape: Shape, thing: Surface, views: Views, up: Array, tolerance: float) -> tuple[Hypothesis, float] | None:

@@ -11,7 +11,7 @@ from part_completion.assembly.evidence import buried
 from part_completion.assembly.fitting.finder import Finder, Fit
 from part_completion.assembly.fitting.play import without_play
 from part_completion.assembly.fitting.rivals import Hypothesis, disputed, explained, is_symmetry
-from part_completion.assembly.fitting.subjects import MIN_POINTS, merged, on_supports, span
+from part_completion.assembly.fitting.subjects import merged, on_supports, span
 from part_completion.assembly.model import Model
 from part_completion.assembly.views import Views
 from part_completion.geometry.clouds import Surface
@@ -126,9 +126,10 @@ def _subjects(
         yield thing, around
         if len(thing) == max(map(len, [thing, *near])) < 0.7 * len(around):
             yield around, around
-    for subject in on_supports(thing, up, spacing):
-        if len(subject) >= MIN_POINTS and 0.1 * diameter < span(subject.points) < 1.3 * diameter:
-            yield subject, subject
+    for standing in on_supports(thing, up, spacing):
+        for subject in [merged(standing)] * (len(standing) > 1) + standing[:_MAX_THINGS]:
+            if 0.1 * diameter < span(subject.points) < 1.3 * diameter:
+                yield subject, subject
 
 
 def _accounted(model: Model, guess: Hypothesis, things: list[Surface], up: Array) -> tuple[Surface, float]:

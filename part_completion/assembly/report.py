@@ -73,7 +73,7 @@ def _state(work: Work, missing: Array, precise: Array) -> tuple[AssemblyState, s
     if (missing & ~precise).any():
         return "unsure", f"the place of {named(missing & ~precise)} is not fixed to `view_tolerance`: look from closer"
     if missing.any():
-        return "building", f"missing: {named(missing)}"
+        return "building", f"it lacks {named(missing)}"
     if unknown.any() and (unseen := unknown & (product.model.exposure > _VISIBLE)).any():
         return "unsure", f"nothing is seen to be missing, but {named(unseen)} cannot be seen"
     return "finished", "no part is missing" + (

@@ -47,10 +47,10 @@ class Searches:
         if _needs_checking(work, scene.stamp) or self._expired(work, scene):
             return True
         # A loose part comes into sight with a new viewpoint, or else is put there, which takes a while.
-        pose, (stamp, seen_from) = _last_pose(scene), self._last_look
-        return bool(work.sought) and (
-            views_apart(pose, seen_from) > _NEW_VIEW or not 0 <= scene.stamp - stamp < _RELOOK
-        )
+        stamp, seen_from = self._last_look
+        newer = [each.frame.T_world_camera for each in scene.sightings.keyframes if each.frame.stamp > stamp]
+        moved = any(views_apart(pose, seen_from) > _NEW_VIEW for pose in newer)
+        return bool(work.sought) and (moved or work.loose_since > stamp or not 0 <= scene.stamp - stamp < _RELOOK)
 
     def search(self, work: Work | None, scene: Scene, layout: Layout) -> tuple[Work | None, str]:
         """What is then known; and, if that is nothing or is lost, why."""

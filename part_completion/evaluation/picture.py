@@ -118,7 +118,8 @@ def _subject(scene: Scene, result: Result) -> Array:
 def _yaw(scene: Scene, result: Result, T_level_world: Array) -> float:
     """From the side that lacks a part, if there is one; else a little to the side of the camera's views."""
     if result.assembly and result.assembly.missing:
-        gap = transform(T_level_world, result.assembly.missing[0].points)[:, :2]
+        gaps = [transform(T_level_world, part.points)[:, :2] for part in result.assembly.missing]
+        gap = max(gaps, key=lambda each: float(np.linalg.norm(each.mean(axis=0))))
         if np.linalg.norm(gap.mean(axis=0)) > gap.std(axis=0).max():
             return float(np.arctan2(*gap.mean(axis=0)[::-1])) + 0.3
     eyes = [each.frame.T_world_camera[:3, 3] for each in scene.sightings.keyframes]

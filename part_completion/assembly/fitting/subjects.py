@@ -40,8 +40,8 @@ def telling_first(surface: Surface) -> Surface:
     return surface[np.argsort(np.random.default_rng(0).random(len(surface)) * crowding)]
 
 
-def on_supports(surface: Surface, up: Array, spacing: float) -> Iterator[Surface]:
-    """What stands on the largest level faces of a thing, such as a pallet or a table: together, then piece by piece."""
+def on_supports(surface: Surface, up: Array, spacing: float) -> Iterator[list[Surface]]:
+    """The pieces that stand on each of the largest level faces of a thing, such as a pallet or a table."""
     heights, level = surface.points @ up, surface.normals @ up > 0.85
     for _ in range(2):
         if level.sum() < 0.08 * len(surface):
@@ -51,8 +51,6 @@ def on_supports(surface: Surface, up: Array, spacing: float) -> Iterator[Surface
         top = float(np.median(steps[band.argmax() :][: band.max()]))
         roughness = 1.5 * np.median(np.abs(steps[np.abs(steps - top) < spacing] - top))
         above = surface[heights > top + 4 * roughness + 0.002]
-        pieces = pieces_of(above.points, np.full(len(above), 2.7 * spacing), MIN_POINTS)
-        if len(pieces) > 1:
-            yield above[np.concatenate(pieces)]
-        yield from (above[piece] for piece in pieces[:8])
+        if pieces := pieces_of(above.points, np.full(len(above), 2.7 * spacing), MIN_POINTS):
+            yield [above[piece] for piece in pieces]
         level &= np.abs(heights - top) > spacing
