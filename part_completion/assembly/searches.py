@@ -7,18 +7,17 @@ from functools import cache
 
 import numpy as np
 
-from part_completion.assembly.fitting.rivals import Hypothesis, duel
 from part_completion.assembly.kit import Kit
 from part_completion.assembly.loose import with_loose_parts
 from part_completion.assembly.product import Product
+from part_completion.assembly.reconciling import adopted, body_of, checked, discord
 from part_completion.assembly.registration import Earlier, Registration, register
 from part_completion.assembly.scanned import work_from
-from part_completion.assembly.tracking import Body, first_to_agree
+from part_completion.assembly.tracking import first_to_agree
 from part_completion.assembly.units import ASK_FOR_UNITS, likely_units, size_hint
-from part_completion.assembly.views import Views, scene_since, seen_since, with_clusters
+from part_completion.assembly.views import Views, seen_since, with_clusters
 from part_completion.assembly.work import GONE, Work
 from part_completion.geometry.kernel import Device
-from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array
 from part_completion.scene.detection import Layout
 from part_completion.scene.map import Scene
@@ -60,7 +59,7 @@ class Searches:
         if work is None or _needs_checking(work, scene.stamp):
             work, doubt = self._search(work, *seen_since(scene, layout, work.body.valid_from if work else 0))
             if work is not None:
-                work = replace(work, searched=scene.stamp, discord=_discord(scene, work.body.since, work.discord))
+                work = replace(work, searched=scene.stamp, discord=discord(scene, work.body.since, work.discord))
         if work is not None and work.body.lost is None:
             work = with_loose_parts(work, scene, layout, self._settings.view_tolerance)
         return work, doubt
@@ -108,16 +107,16 @@ class Searches:
             names = " and in ".join(product.units for product, _ in sound)
             return None, f"the kit's files state no units, and match the scan in {names}: {ASK_FOR_UNITS}"
         if work is not None and work.body.lost is None:
-            return _checked(work, sound[0][1], views, scene.stamp) if sound else work, ""
+            return checked(work, sound[0][1], views, scene.stamp) if sound else work, ""
         if not sound:
             hint = size_hint(products[0].model.diameter, self.kit.units is not None)
             return work, scene.doubt or max(doubts.values(), key=len) + hint
         product, found = sound[0]
         if work is None:
-            work = Work(product, _body(product, found.best), ~found.disputed, np.empty((0, 3)), layout.up, None, 0)
+            work = Work(product, body_of(product, found.best), ~found.disputed, np.empty((0, 3)), layout.up, None, 0)
         elif found.best.evidence.present.sum() < min(2, work.body.evidence.was_present[product.scanned :].sum()):
             return work, f"{GONE}, and only single parts are in view"
-        return _adopted(replace(work, up=layout.up, floor=views.floor), found, scene.stamp), ""
+        return adopted(replace(work, up=layout.up, floor=views.floor), found, scene.stamp), ""
 
 
 def _within(layout: Layout, bounds: Array) -> Layout:
@@ -136,19 +135,8 @@ def _needs_checking(work: Work, stamp: int) -> bool:
     if work.body.lost is not None or work.searched is None:
         return True
     unsure = work.distrust or (work.body.evidence.missing & ~work.vouched).any()
-    return stamp - work.searched >= (1 if unsure else _RECHECK_PICTURE if work.product.scanned else _RECHECK_CAD)
-
-
-def _discord(scene: Scene, since: int, before: str) -> str:
-    """Whether views disagree. A move of the assembly makes them, so that it is asked of those after it."""
-    after = scene_since(scene, since)
-    if not since or after.disagreement > 0:
-        return after.doubt
-    # A wrong hand-eye calibration looks like a move too, but only when the camera has moved.
-    poses = np.array([each.frame.T_world_camera for each in scene.sightings.keyframes])
-    split = len(poses) - len(after.sightings.keyframes)
-    watched = not 0 < split < len(poses) or views_apart(poses[:split], poses[split]).min() < 0.1
-    return before if watched else scene.doubt
+    period = 1 if unsure else _RECHECK_PICTURE if work.product.scanned else _RECHECK_CAD
+    return stamp - work.searched >= period and work.last_seen > work.searched
 
 
 def _registered(product: Product, work: Work | None, scene: Scene, layout: Layout) -> Registration | None:
@@ -164,10 +152,10 @@ def _registered(product: Product, work: Work | None, scene: Scene, layout: Layou
     if len(views) <= _NEWEST or (work is not None and work.body.lost is None):
         return found
     calm = scene.disagreement < scene.view_tolerance / 2
-    if found and not found.doubt and calm and not first_to_agree(_body(product, found.best), found.best.views, True):
+    if found and not found.doubt and calm and not first_to_agree(body_of(product, found.best), found.best.views, True):
         return found
     newest = since(views.keyframes[-_NEWEST].frame.stamp)
-    moved = first_to_agree(_body(product, newest.best), views) if newest else 0
+    moved = first_to_agree(body_of(product, newest.best), views) if newest else 0
     return since(moved) if 0 < moved <= scene.stamp else found
 
 
@@ -178,44 +166,3 @@ def _doubt(product: Product, found: Registration | None) -> str:
     if not found.doubt and len(present) == 1 and not product.scanned and not product.planner.may_start_with(present[0]):
         return f"only {product.parts[present[0]].name} is in view, and on its own it counts as a loose part"
     return found.doubt
-
-
-def _body(product: Product, found: Hypothesis) -> Body:
-    stamp = int(found.evidence.stamps[found.evidence.present].max(initial=0))
-    return Body(product.model, found.estimate, found.evidence, stamp, found.since)
-
-
-def _adopted(work: Work, found: Registration, stamp: int) -> Work:
-    body = _body(work.product, found.best)
-    return replace(
-        work,
-        body=replace(body, since=max(body.since, work.body.valid_from)),
-        vouched=~found.disputed & (work.vouched if work.product.scanned else body.evidence.missing),
-        stamp=stamp,
-        points=transform(inverse(body.pose), found.scan.points),
-        ambiguous=found.ambiguous,
-    )
-
-
-def _checked(work: Work, found: Registration, views: Views, stamp: int) -> Work:
-    """Tracking has seen every frame, and knows what the views at hand may not. It yields only to a better pose."""
-    product, body = work.product, work.body
-    if body.evidence.was_present.sum() == 1 < found.best.evidence.present.sum():
-        return _adopted(replace(work, loose={}), found, stamp)  # what was followed may have been a loose part
-    if np.linalg.norm((found.best.pose - body.pose)[:3, 3]) > product.model.diameter:
-        return work
-    tracked = Hypothesis(body.estimate, body.evidence, views)
-    if product.model.apart(found.best.pose, body.pose) > 0.02 * product.model.diameter:
-        beaten = duel(product.model, tracked, found.best, views.since(body.evidence.changed)).lost
-        return _adopted(work, found, stamp) if beaten or work.ambiguous else work
-    fresh, evidence = _adopted(work, found, stamp), body.evidence
-    evidence = evidence.updated(found.best.evidence)
-    finer = np.linalg.det(found.best.estimate.information) > 0.1 * np.linalg.det(body.estimate.information)
-    ambiguous = work.ambiguous and found.ambiguous
-    return replace(
-        fresh,
-        body=replace(body, estimate=found.best.estimate if finer else body.estimate, evidence=evidence),
-        vouched=work.vouched | fresh.vouched | (evidence.missing & found.best.evidence.missing & (not ambiguous)),
-        stamp=work.stamp,
-        ambiguous=ambiguous,
-    )

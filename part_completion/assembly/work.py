@@ -42,6 +42,11 @@ class Work:
         return self.discord or self.doubt
 
     @property
+    def last_seen(self) -> int:
+        """The newest frame that showed any of its parts, or of their places."""
+        return max(self.body.stamp, int(self.body.evidence.stamps.max()))
+
+    @property
     def order(self) -> list[int]:
         """The missing parts, as they are to be fitted."""
         return self.product.planner.order(self.body.evidence.present, self.body.evidence.missing)
