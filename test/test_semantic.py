@@ -10,7 +10,8 @@ from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import about_z, orbit, rigid, transform
 from part_completion.scene.sightings import FREE
 from part_completion.semantic.instances import Names
-from part_completion.semantic.weights import SHIPPED
+from part_completion.semantic.taxonomy import CATEGORIES
+from part_completion.semantic.weights import SHIPPED, load_network, save_network
 from part_completion.synthetic import shapes
 from part_completion.synthetic.furniture import generate
 from part_completion.synthetic.sensor import film
@@ -115,6 +116,21 @@ def test_what_is_not_furniture_keeps_its_seen_points_and_gets_no_parts():
     (found,) = seeing(views([carton], (1.0,), 1.6)).complete().objects
     assert found.category == "other" and found.score < 0.5
     assert [part.name for part in found.parts] == ["other"] and found.parts[0].observed.all()
+
+
+def test_a_scrap_in_the_air_is_not_completed_into_furniture():
+    scrap = shapes.box((-0.02, -0.12, 0.75), (0.02, 0.12, 0.9)).moved(T_WORLD_CHAIR)
+    (found,) = seeing(views([scrap], (0.5,))).complete().objects
+    assert found.category == "other" and found.parts[0].observed.all()
+
+
+def test_the_weights_setting_chooses_the_network(tmp_path):
+    network = load_network(SHIPPED)
+    network.heads.bias.data[CATEGORIES.index("bed")] += 100
+    save_network(network, tmp_path / "beds.safetensors")
+    pipeline = Pipeline(Settings(device="cpu", weights=str(tmp_path / "beds.safetensors")))
+    pipeline.add(*views([WHOLE.moved(T_WORLD_CHAIR)], (0.5,)))
+    assert pipeline.complete().objects[0].category == "bed"
 
 
 def test_a_cloud_with_y_up_is_stood_upright():

@@ -15,7 +15,7 @@ from benchmarks.semantic.scoring import BOXES, FIGURES, Answer, Case, Marks, cas
 from part_completion.geometry.voxels import SIDE
 from part_completion.semantic.network import PartNetwork
 from part_completion.semantic.observation import observe
-from part_completion.semantic.reading import Reading, name_scores, read
+from part_completion.semantic.reading import Reading, name_scores
 from part_completion.semantic.shape import complete_shape
 from part_completion.semantic.taxonomy import CATEGORIES, OTHER, PART_TYPES
 from part_completion.semantic.weights import SHIPPED, load_network
@@ -77,10 +77,7 @@ def _answers(method: Method, case: Case, boxes: str) -> Iterator[tuple[float, An
         return
     cluster, grid = case.inputs[boxes]
     if isinstance(method, PartNetwork):
-        if boxes == "given":
-            reading = Reading.of(method, cluster, case.sightings, grid)
-        else:
-            reading = read(method, cluster, case.sightings, grid.T_world_grid[:3, :3])
+        reading = Reading.of(method, cluster, case.sightings, grid)
         scores = name_scores(reading.categories)
         category = CATEGORIES[scores.argmax()]
         shape = complete_shape(cluster, reading, category, int(reading.fronts.argmax()), case.sightings)

@@ -9,6 +9,7 @@ from part_completion.geometry.planes import find_planes
 from part_completion.geometry.poses import transform, unit
 from part_completion.results import Array
 from part_completion.scene.map import Scene
+from part_completion.scene.sightings import Sightings
 
 _SAMPLE = 2000
 _CELL = 0.1  # metres
@@ -61,8 +62,13 @@ def _stretches(points: Array, along: Array, up: Array, base: float, scene: Scene
 
 def _unbounded(points: Array, up: Array, base: float, scene: Scene) -> Array:
     """(N,) whether the space just above each point is too high for furniture, or outside every image."""
-    above, pictured = points + 2 * _CELL * up, np.full(len(points), scene.cloud is not None)
-    for keyframe in scene.sightings.keyframes:
-        (u, v, z), (height, width) = transform(keyframe.camera, above).T, keyframe.frame.depth.shape
-        pictured |= (np.abs(u - z * width / 2) < 0.49 * z * width) & (np.abs(v - z * height / 2) < 0.47 * z * height)
-    return ~pictured | (points @ up - base > _LARGEST)
+    return ~pictured(points + 2 * _CELL * up, scene.sightings) | (points @ up - base > _LARGEST)
+
+
+def pictured(points: Array, sightings: Sightings) -> Array:
+    """(N,) whether each point is within some image. A cloud that came without a camera has no edge."""
+    within = np.full(len(points), not sightings.keyframes)
+    for keyframe in sightings.keyframes:
+        (u, v, z), (height, width) = transform(keyframe.camera, points).T, keyframe.frame.depth.shape
+        within |= (np.abs(u - z * width / 2) < 0.49 * z * width) & (np.abs(v - z * height / 2) < 0.47 * z * height)
+    return within

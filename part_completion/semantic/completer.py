@@ -18,7 +18,7 @@ from part_completion.scene.tracks import Track
 from part_completion.semantic.axes import possible_ups, square_axes
 from part_completion.semantic.instances import Names, split
 from part_completion.semantic.memory import Memory
-from part_completion.semantic.reading import Reading, name_scores, read
+from part_completion.semantic.reading import Reading, name_scores
 from part_completion.semantic.shape import Shape, complete_shape
 from part_completion.semantic.taxonomy import OTHER
 from part_completion.semantic.weights import SHIPPED, load_network
@@ -63,7 +63,8 @@ class PartCompleter:
         return memory.result
 
     def _read(self, cluster: Cluster, axes: Array, scene: Scene) -> Reading:
-        return read(self._network, cluster, scene.sightings, axes)
+        grid = Grid.around(cluster.surface.points, axes, cluster.base)
+        return Reading.of(self._network, cluster, scene.sightings, grid)
 
     def _stand(self, cluster: Cluster, axes: Array, scene: Scene) -> Reading:
         """With no support, up is only a guess. Another is taken if the object then plainly is furniture."""

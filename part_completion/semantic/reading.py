@@ -14,16 +14,17 @@ from part_completion.geometry.voxels import Grid
 from part_completion.results import Array
 from part_completion.scene.detection import Cluster
 from part_completion.scene.sightings import Sightings
+from part_completion.scene.walls import pictured
 from part_completion.semantic.network import PartNetwork, Prediction, coarse_masks
 from part_completion.semantic.observation import observe
 from part_completion.semantic.taxonomy import CATEGORIES, OTHER, part_types
 from part_completion.semantic.tree import YAW_BINS
 
 _STORAGE = [CATEGORIES.index("cabinet"), CATEGORIES.index("bookshelf")]
-_PART_EXISTS = 0.02  # low, since the voxels have the last word: a part that wins none is not reported
-_ENOUGH_SEEN = 0.12  # share of the surface
-_EXTENT, _WORTH_A_LOOK = 0.3, 0.2  # probabilities: of surface, and of being furniture
-_OFF_CENTRE = 2.0  # voxels
+_PART_EXISTS = 0.1  # low, since the voxels have the last word: a part that wins none is not reported
+# Shares of the surface. A door's edge that runs out of the top of the picture looks like a bookshelf's side.
+_ENOUGH_SEEN, _ENOUGH_IF_CROPPED = 0.12, 0.3
+_HEADROOM = 0.1  # metres
 _SQUARE = np.radians(12)  # a front this near to an axis of the grid is taken to lie on it
 
 
@@ -32,20 +33,23 @@ class Reading:
     network: PartNetwork
     grid: Grid
     prediction: Prediction
+    cropped: bool  # no picture shows what is above it
 
     @classmethod
     @torch.inference_mode()
     def of(cls, network: PartNetwork, cluster: Cluster, sightings: Sightings, grid: Grid) -> Reading:
         seen, device = observe(cluster.surface.points, grid, sightings, cluster.base), network.priors.device
         pitch = torch.tensor([grid.pitch], dtype=torch.float32, device=device)
-        return cls(network, grid, network(torch.from_numpy(seen)[None].to(device), pitch))
+        summit = cluster.surface.points[None, (cluster.surface.points @ cluster.up).argmax()]
+        cropped = not pictured(summit + _HEADROOM * cluster.up, sightings)[0]
+        return cls(network, grid, network(torch.from_numpy(seen)[None].to(device), pitch), cropped)
 
     @cached_property
     def categories(self) -> Array:
         """The probability of each of CATEGORIES. A scrap that could be the corner of anything counts as `other`."""
         chances = self.prediction.category[0].softmax(0).cpu().numpy()
         seen = int((self.prediction.seen >= voxels.SURFACE).sum()) / max(self.surface.sum(), 1)
-        trust = min(seen / _ENOUGH_SEEN, 1) ** 2
+        trust = min(seen / (_ENOUGH_IF_CROPPED if self.cropped else _ENOUGH_SEEN), 1) ** 2
         return trust * chances + (1 - trust) * (np.array(CATEGORIES) == OTHER)
 
     @cached_property
@@ -57,17 +61,6 @@ class Reading:
     def fronts(self) -> Array:
         """The probability that the object faces each of the yaw bins."""
         return self.prediction.yaw_bins[0].softmax(0).cpu().numpy()
-
-    def better_grid(self, cluster: Cluster) -> Grid | None:
-        """A grid around the whole object, if so much was hidden that this one cuts it or holds it off centre."""
-        likely = voxels.CENTRES[np.flatnonzero(self.surface > _EXTENT)]
-        if len(likely) == 0 or name_scores(self.categories).max() < _WORTH_A_LOOK:
-            return None
-        low, high = np.quantile(likely, (0.005, 0.995), axis=0)
-        if np.abs(low + high - voxels.SIDE).max() < 2 * _OFF_CENTRE:
-            return None
-        extent = np.vstack([cluster.surface.points, self.grid.to_world(np.array([low, high]))])
-        return Grid.around(extent, self.grid.T_world_grid[:3, :3], cluster.base)
 
     def yaw(self, front: int) -> float:
         """The turn, in the grid, of an object that faces the bin `front`."""
@@ -92,13 +85,6 @@ class Reading:
         offsets, logits = self.network.describe(self.prediction, places, types, tree.codes[:, slots], coarse)
         owners = types[0][(logits[0] + chances[kept].log()).argmax(1)]
         return offsets[0].clamp(-0.49, 0.49).cpu().numpy(), owners.cpu().numpy()
-
-
-def read(network: PartNetwork, cluster: Cluster, sightings: Sightings, axes: Array) -> Reading:
-    """Look at what was seen, and if need be again at where the whole turns out to lie."""
-    first = Reading.of(network, cluster, sightings, Grid.around(cluster.surface.points, axes, cluster.base))
-    grid = first.better_grid(cluster)
-    return first if grid is None else Reading.of(network, cluster, sightings, grid)
 
 
 def name_scores(categories: Array) -> Array:

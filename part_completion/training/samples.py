@@ -31,7 +31,7 @@ SAMPLE = np.dtype(
 )
 Source = Callable[[np.random.Generator], Product]
 _SHARES = {"chair": 0.32, "table": 0.21, "cabinet": 0.09, "bookshelf": 0.16, "bed": 0.03, "bin": 0.06, OTHER: 0.13}
-_SECOND_LOOK = 0.3  # share of the grids that are put around a rough guess at the whole, and not around what was seen
+_GIVEN_BOX = 0.3  # share of the grids that are put around a rough box of the whole, and not around what was seen
 _MIN_POINTS, _ATTEMPTS = 150, 50
 
 
@@ -56,7 +56,7 @@ def draw_sample(source: Source, rng: np.random.Generator) -> Array:
         seen = scan(product, shop)
         if len(seen.points) >= _MIN_POINTS:
             extent = seen.points
-            if product.category != OTHER and shop.chance(_SECOND_LOOK):
+            if product.category != OTHER and shop.chance(_GIVEN_BOX):
                 corners = product.mesh.vertices
                 extent = np.vstack(
                     [extent, corners * rng.normal(0.98, 0.06, 3) + rng.normal(0, 0.02, 3) * corners.std()]
