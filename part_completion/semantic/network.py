@@ -18,7 +18,7 @@ from part_completion.semantic.tree import CODE, PRIORS, YAW_BINS, Tree, TreeDeco
 
 HALF = voxels.SIDE // 2  # the side of the grid of blocks, each of eight voxels
 _UNITED = 96  # the likeliest priors, whose sum the refiner starts from
-_FINE, _MIDDLE, _COARSE, _POINT = 24, 48, 96, 48  # channels at sides of 16, 8 and 4, and for one voxel
+_FINE, _MIDDLE, _COARSE, _POINT = 32, 48, 96, 48  # channels at sides of 16, 8 and 4, and for one voxel
 
 
 @dataclass(frozen=True, eq=False)
