@@ -160,8 +160,9 @@ def judge(model: Model, T_world_model: Array, views: Views, *, closely: bool) ->
     evidence = _with_buried(evidence, model, T_world_model, views)
     stamps = np.array([each.frame.stamp for each in views.keyframes])
     usable = seen.trusted & (stamps >= max(evidence.changed, stamps[first]))[:, None]
-    evidence = _scrutinised(evidence, model, T_world_model, views, usable) if closely else evidence
-    return evidence, int(stamps[first]) if first else 0
+    # A part that is half seen through cannot wait for a close look: left as built, it would count against the pose.
+    usable &= closely | (evidence.through > np.maximum(0.3 * evidence.on, evidence.least))
+    return _scrutinised(evidence, model, T_world_model, views, usable), int(stamps[first]) if first else 0
 
 
 def _credible(seen: Tally, model: Model, T_world_model: Array, views: Views) -> Tally:
