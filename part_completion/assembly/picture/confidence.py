@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from part_completion.assembly.picture.placing import Placed
 from part_completion.assembly.picture.puzzle import Guess, Puzzle
-from part_completion.assembly.picture.symmetries import equal_turns
+from part_completion.assembly.picture.views import YAW, View
 from part_completion.geometry.poses import transform
 from part_completion.results import Array
 from part_completion.weight_files import SHIPPED_FOLDER
@@ -28,12 +28,17 @@ class Confidence:
     puzzle: Puzzle
     guess: Guess
     rivals: Sequence[Guess]
+    views: Sequence[View]  # all that were found, tried or not
 
     @cached_property
     def signs(self) -> list[dict[str, float]]:
         """For each part, the evidence that `train sure` weighs."""
         noise, filmed = self.puzzle.reference.noise, float(self.puzzle.built.scan.filmed)
-        signs = []
+        view, signs = self.guess.view, []
+        invented = min(sum(each.gain for each in self.guess.parts) / self.puzzle.reference.mask.sum(), 1.0)
+        # With much missing, what is built may suit another view as well, whose parts were then sought less well.
+        runner_up = max((each.score for each in self.views if not self.puzzle.alike(each, view, 0.5)), default=-1.0)
+        tied = float(np.exp(min(runner_up - view.score, 0) / 0.06)) * min(3 * max(invented, 0), 1)
         for part in self.guess.parts:
             near, far = self._margins(part)
             shown, halves = max(part.gain, 0) / noise, self.puzzle.candidates.halves[part.candidate]
@@ -45,7 +50,11 @@ class Confidence:
                 "blur": self.guess.blur,
                 "size": min(float(halves.max()), 1.0),
                 "others": float(min(len(self.guess.parts) - 1, 3)),
-                "invented": min(sum(each.gain for each in self.guess.parts) / self.puzzle.reference.mask.sum(), 1.0),
+                "invented": invented,
+                "tied_view": tied,
+                # Seen square on, a part's depth, and which way round the product stands, are hardly shown.
+                "square_on": float(np.exp(-((np.sin(2 * view.numbers[YAW]) / 0.3) ** 2))),
+                "view": min(view.score, 1.0),
                 "filmed": filmed,
                 "network": float(self.puzzle.proposer is not None),
             }
@@ -87,7 +96,7 @@ class Confidence:
 
     def _apart(self, a: Placed, b: Placed) -> float:
         """The gap between two parts' surfaces, in the nearest of the completions that symmetry makes equal."""
-        poses = self._turns @ b.pose
+        poses = self.puzzle.turns @ b.pose
         poses = poses[np.linalg.norm(poses[:, :3, 3] - a.pose[:3, 3], axis=1) < 2 * _FAR]
         gaps = [
             max(self._gap(a.candidate, a.pose, b.candidate, pose), self._gap(b.candidate, pose, a.candidate, a.pose))
@@ -98,10 +107,6 @@ class Confidence:
     def _gap(self, candidate: int, pose: Array, other: int, other_pose: Array) -> float:
         points = transform(np.linalg.solve(other_pose, pose), self.puzzle.candidates.each[candidate].points[:200])
         return float(np.sort(self.puzzle.candidates.each[other].triangles.nearest(points, 2 * _FAR)[0])[-2])
-
-    @cached_property
-    def _turns(self) -> Array:
-        return equal_turns(self.puzzle.built.scan, self.puzzle.built.nearness)
 
 
 @cache

@@ -26,13 +26,20 @@ from part_completion.assembly.picture.rendering import (
 )
 from part_completion.assembly.picture.views import View
 from part_completion.geometry.kernel import Device
-from part_completion.geometry.poses import transform
+from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array
 from part_completion.scene.sightings import UNKNOWN
 
 _3X3 = np.ones((3, 3), np.uint8)
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-_UNSEEN = 0.3  # how much a pixel still counts when something that the camera could not see may explain it
+_LINES = [
+    np.ones((1, 7), np.uint8),
+    np.ones((7, 1), np.uint8),
+    np.eye(7, dtype=np.uint8),
+    np.eye(7, dtype=np.uint8)[::-1].copy(),
+]
+_SKIN = 0.003  # what touches a scanned surface must lie in front of it by more than this to hide it
+_UNSEEN = 0.2  # how much a pixel still counts when something that the camera could not see may explain it
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,15 +80,19 @@ class Drawing:
     def of(cls, known: Known, view: View, device: Device) -> Drawing:
         shown = splat(known.points, view.camera[None], SIDE, device)[0]
         covered = shown >= 0
-        points, normals = known.points[shown[covered]], known.normals[shown[covered]]
-        away = ((points - view.eye) * normals).sum(axis=1) > 0
+        points, normals = (each.take(shown[covered], axis=0) for each in (known.points, known.normals))
+        away = np.einsum("ij,ij->i", points - view.eye.astype(np.float32), normals) > 0
         nearness, facing, behind = (
             np.zeros(shown.shape, np.float32),
             np.zeros((SIDE, SIDE, 3), np.float32),
             covered & False,
         )
-        nearness[covered], facing[covered] = 1 / view.project(points)[1], np.where(away[:, None], -normals, normals)
+        nearness[covered], facing[covered] = (
+            1 / (points @ view.camera[2, :3] + view.camera[2, 3]),
+            np.where(away[:, None], -normals, normals),
+        )
         behind[covered] = away & (not known.two_sided)
+        _fill_holes(nearness, facing, behind)
         veil = np.zeros_like(nearness)
         if len(known.unseen):
             unseen = splat(known.unseen, view.camera[None], SIDE, device)[0]
@@ -96,10 +107,12 @@ class Drawing:
         )
         drawn = draw(candidates.triangles, candidates.spans[list(which)], view.camera @ poses, SIDE, device)
         for index, (near, face) in enumerate(zip(*drawn, strict=True)):
-            front = near > nearness
+            front = near > nearness * (1 + _SKIN * nearness * (parts < 0))
             nearness[front], parts[front], behind[front] = near[front], index, False
-            own = candidates.normals[face[front]] @ poses[index, :3, :3].T
-            normals[front] = own * -np.sign((own * view.rays(np.argwhere(front)[:, ::-1])).sum(axis=1, keepdims=True))
+            first, last = candidates.spans[which[index]]
+            own, corners = candidates.normals[first:last], candidates.triangles[first:last, 0]
+            towards = np.sign(np.einsum("ij,ij->i", own, transform(inverse(poses[index]), view.eye) - corners))
+            normals[front] = ((own * towards[:, None]) @ poses[index, :3, :3].T).take(face[front] - first, axis=0)
         return Drawing(nearness, normals, behind, parts, self.veil)
 
     @cached_property
@@ -107,11 +120,16 @@ class Drawing:
         """Where unseen space lies in front."""
         return self.veil > self.nearness * (1 + 0.03 * self.nearness)
 
-    def light(self, reference: Reference, view: View) -> Light:
-        """Fitted on the flat middles of faces, where a small error in the view does not change the shade."""
+    def light(self, reference: Reference, view: View, also: Array | None = None) -> Light:
+        """Fitted on the flat middles of faces, where a small error in the view does not change the shade.
+
+        With the mask `also`, half of the samples come from there.
+        """
         covered = (self.nearness > 0) & reference.mask
         best = covered & reference.even & ~self.behind & ~self.veiled
         picks = pick_covered((best if best.sum() > 0.1 * covered.sum() else covered)[None], 256)[0][0]
+        if also is not None and (also & covered).any():
+            picks[::2] = pick_covered((also & covered)[None], len(picks) // 2)[0][0]
         return Light.fit(
             self.normals.reshape(-1, 3)[picks], reference.grey.ravel()[picks], reference.palette, view.rotation
         )
@@ -135,7 +153,7 @@ class Difference:
                 paint = np.median(reference.grey[own] / shades[1:-1, 1:-1][own])
                 shades[1:-1, 1:-1][drawing.parts == index] *= np.clip(paint, 1 - OTHER_PAINT / 2, 1 + OTHER_PAINT / 2)
         cost = np.zeros((SIDE, SIDE), np.float32)
-        unexplained("cpu", SIDE, reference.layers, shades, tolerance, out=(cost,))
+        unexplained("cpu", SIDE, reference.layers, shades, drawing.parts, tolerance, out=(cost,))
         # The shades of narrow faces, such as the edges of boards, are all but lost in a scan.
         rough = (
             cv2.morphologyEx(drawing.nearness.astype(np.float32), cv2.MORPH_GRADIENT, _3X3) > 0.04 * drawing.nearness**2
@@ -150,9 +168,8 @@ class Difference:
             np.minimum(cost, cv2.blur(cost, (5, 5)) * 2),
             cost,
         )
-        # What touches a surface must lie in front of it by more than its noise to hide it.
         nearness = cv2.dilate(drawing.nearness, _3X3) * ~covered * (cost < 0.5) + drawing.nearness
-        layers = np.dstack([reference.layers, nearness * (1 + 0.002 * nearness), cost]).astype(np.float32)
+        layers = np.dstack([reference.layers, nearness * (1 + _SKIN * nearness), cost]).astype(np.float32)
         rim = (drawing.parts >= 0) & (cv2.erode(covered.astype(np.uint8), _CROSS) == 0) & (reference.outside > -3)
         blur = np.clip(np.abs(reference.outside[rim] + 0.5) - 0.4, 0, 1.5).sum() / (rim.sum() + 30)
         return cls(layers, float(np.clip(reference.outside[covered] - 1, 0, 1).sum()), float(blur), light, tolerance)
@@ -172,3 +189,14 @@ class Difference:
     @cached_property
     def residual(self) -> float:
         return float(self.cost.sum()) + 2 * self.overhang
+
+
+def _fill_holes(nearness: Array, *others: Array) -> None:
+    """Where a sparse cloud is seen through. Unlike a gap between slats, a hole is closed in every direction."""
+    closed = np.minimum.reduce([cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, line) for line in _LINES])
+    rows, columns = np.nonzero(closed - nearness > 0.03 * closed**2)
+    beside = np.clip(columns[:, None] + [-1, 1, -2, 2, -3, 3, -4, 4], 0, SIDE - 1)
+    front = nearness[rows[:, None], beside] > 0.99 * closed[rows, columns, None]
+    sources = beside[np.arange(len(rows)), front.argmax(axis=1)]
+    for layer in (nearness, *others):
+        layer[rows, columns] = layer[rows, sources]

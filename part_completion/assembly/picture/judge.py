@@ -38,13 +38,18 @@ WEIGHTS = {
     "sunk": -1.0,
     "expected": 0.6,
     "boxed": 0.6,
-    "evident": 0.6,  # it explains a patch that is plainly not noise, however much else is unexplained
+    "evident": 1.1,  # it explains a patch that is plainly not noise, however much else is unexplained
     "unseen": -3.0,
     "obscured": -0.3,
     "taken": -8.0,
 }
-_WRONG_SHARE = -1.5
+_SHARE, _WRONG_SHARE = 0.5, -1.5
 _SPRITE_SIDE = 64
+
+
+def _largest(values: Array) -> Array:
+    """Over a last axis of three, where numpy's own reduction is several times slower."""
+    return np.maximum(np.maximum(values[..., 0], values[..., 1]), values[..., 2])
 
 
 def weighed(features: dict[str, Array]) -> Array:
@@ -127,16 +132,15 @@ class Judge:
         return out[2]
 
     def pictured(self, effects: Array, roughness: float = 0.0) -> Array:
-        before = self.difference.residual
-        after = (
-            np.maximum(before - effects[:, GAINED], 0)
-            + effects[:, WRONG]
-            + max(roughness, self.roughness) * effects[:, GAINED]
-        )
-        wrong = effects[:, WRONG] / (effects[:, SHOWN] + self.reference.noise)
+        gained, wrong, noise = effects[:, GAINED], effects[:, WRONG], self.reference.noise
+        before = self.difference.residual + noise
+        after = np.maximum(before - gained, noise) + wrong + max(roughness, self.roughness) * gained
+        # The log alone gives little to one of several missing parts, while the others are still unexplained.
+        share = np.clip((gained - wrong) / (0.4 * before + noise), 0, 1)
         return (
-            PICTURE_WEIGHT * np.log((before + self.reference.noise) / (after + self.reference.noise))
-            + _WRONG_SHARE * wrong
+            PICTURE_WEIGHT * np.log(before / after)
+            + _SHARE * share
+            + _WRONG_SHARE * wrong / (effects[:, SHOWN] + noise)
         )
 
     def exactly(self, which: Array, poses: Array) -> Array:
@@ -152,13 +156,13 @@ class Judge:
         centres, leaning = poses[:, :3, 3], np.abs(poses[:, :3, :3])
         reach = (leaning @ halves[..., None])[..., 0]
         low, high = centres - reach, centres + reach
-        square = np.exp((leaning.max(axis=2) - 1) / 0.0008)  # by axis; a third at 2.3 degrees
+        square = np.exp((_largest(leaning) - 1) / 0.0008)  # by axis; a third at 2.3 degrees
 
         second = np.exp(
-            (np.abs(poses[:, :3, :3] @ self.candidates.seconds[which].swapaxes(1, 2)).max(axis=2) - 1) / 0.0008
+            (_largest(np.abs(poses[:, :3, :3] @ self.candidates.seconds[which].swapaxes(1, 2))) - 1) / 0.0008
         )
         rolls = 0.4 * self.candidates.flatness[which]
-        squares = [each.max(axis=1) * (1 - rolls) + each.min(axis=1) * rolls for each in (square, second)]
+        squares = [_largest(each) * (1 - rolls) - _largest(-each) * rolls for each in (square, second)]
         ends, aligned = np.stack([built.flush(low), built.flush(high)]), np.sqrt(square)
         expected = boxed = np.zeros(len(which))
         if self.expectation is not None:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from part_completion.assembly.picture.judge import Judge
-from part_completion.assembly.picture.placing import Placed, displaced, polish, propose
+from part_completion.assembly.picture.placing import Placed, displaced, expected, polish, propose
 from part_completion.assembly.picture.puzzle import Guess, Puzzle, without
 from part_completion.assembly.picture.views import View
 
@@ -37,10 +36,17 @@ class Loop:
     def run(self, views: list[View]) -> Guess:
         puzzle = self.puzzle
         puzzle.tolerate(Guess(views[0]))
+        views = [view for i, view in enumerate(views) if not any(puzzle.alike(view, other) for other in views[:i])]
         # The view's own score tells whether the parts that are there agree; the guess's, how much is left over.
-        worth = {guess: guess.score + 8 * guess.view.score for guess in (puzzle.scored(view, ()) for view in views)}
+        worth = {guess: guess.score + 8 * guess.view.score for guess in (puzzle.relit(view, ()) for view in views)}
         starts = sorted(worth, key=lambda guess: -worth[guess])
-        first = [guess for guess in starts[:_VIEWS] if worth[guess] > worth[starts[0]] - 3]
+        # The more of the picture is missing, the less a view can be judged before the parts are placed.
+        open_share = min(4 * starts[0].residual / np.count_nonzero(puzzle.reference.mask), 1)
+        first = [
+            each
+            for each in starts[: _VIEWS + round(2 * open_share)]
+            if worth[each] > worth[starts[0]] - 2.5 - open_share
+        ]
         answers = self._completed(first)
         if answers[0].residual > _EXPLAINED * puzzle.reference.noise and (later := starts[len(first) :][:4]):
             answers = _leading(answers + self._completed(later), 99, np.inf)
@@ -49,8 +55,11 @@ class Loop:
             [puzzle.scored(each.view, each.parts, each.light) for each in _leading(answers, 10, 3)], 10, 3
         )
         self.tried = list(answers)
-        apart = [each for each in answers if np.trace(each.view.rotation @ answers[0].view.rotation.T) < 2.9]
-        return max(map(self._revisited, _leading(answers[:1] + apart, 2, 0.6)), key=lambda guess: guess.score)
+        apart = [each for each in answers if not puzzle.alike(each.view, answers[0].view)]
+        best = max(map(self._revisited, _leading(answers[:1] + apart, 2, 0.6)), key=lambda guess: guess.score)
+        # One part put right can free the candidate, or the place, that an earlier one needed.
+        unsettled = 2 < best.residual / puzzle.reference.noise < 20 and 1 < len(best.parts) < 5
+        return self._revisited(best) if unsettled else best
 
     def _completed(self, beam: list[Guess]) -> list[Guess]:
         """Whole answers, best first."""
@@ -82,8 +91,13 @@ class Loop:
         judge = replace(judge, difference=judge.difference.slackened(slack), roughness=0.04)
         found = polish(judge, propose(judge, self.puzzle.spare(guess.parts)), 3)
         leaders = _contenders(found, 2)
-        self._options |= dict.fromkeys(leaders, found)
-        return self._contest(guess, len(guess.parts), leaders, (2.0,))
+        grown = self._contest(guess, len(guess.parts), leaders, (2.0,))
+        # A large missing part misleads the light, which may then speak against it: the network needs no light.
+        believed = [part for part in expected(judge) if all(_apart(part, other) for other in leaders)]
+        if believed and slack > 1:
+            grown += self._contest(guess, len(guess.parts), believed, (2.5, 1.5))
+        self._options |= dict.fromkeys(leaders + believed, found)
+        return grown
 
     def _revisited(self, guess: Guess) -> Guess:
         """Solve each part again, given the others and the view that they all fix."""
@@ -114,7 +128,7 @@ class Loop:
     def _contest(self, others: Guess, index: int, parts: list[Placed], reaches: tuple[float, ...]) -> list[Guess]:
         """Each of the parts with the `others`, in the view that suits it."""
         # What was missing misled the light: fit it again with the leader in place.
-        light = self.puzzle.relit(self.puzzle.scored(others.view, _joined(others, index, parts[0]), others.light)).light
+        light = self.puzzle.relit(others.view, _joined(others, index, parts[0]), others.light).light
         guesses = [Guess(others.view, _joined(others, index, part), light=light) for part in parts]
         return self.puzzle.refitted(guesses, reaches)
 
@@ -124,6 +138,10 @@ def _contenders(found: list[Placed], count: int) -> list[Placed]:
     tidiest = sorted(found[count:], key=lambda part: -part.fitted - 0.3 * part.pictured)[:2]
     least = found[0].fitted + 0.5 * found[0].pictured - 0.7
     return [part for part in found[:count] + tidiest if part.fitted + 0.5 * part.pictured > least]
+
+
+def _apart(a: Placed, b: Placed) -> bool:
+    return bool(np.abs(a.pose[:3, 3] - b.pose[:3, 3]).max() > 0.05)
 
 
 def _joined(others: Guess, index: int, part: Placed) -> tuple[Placed, ...]:

@@ -129,8 +129,17 @@ def polish(judge: Judge, rough: Sequence[Placed], rounds: int) -> list[Placed]:
     return [found[i] for i in _varied(which, poses, np.array([each.score for each in found]), 99, 0.006, 2.997)]
 
 
+def expected(judge: Judge) -> list[Placed]:
+    """The network's first choice, if there is a network, tidied with little regard to the picture."""
+    if judge.expectation is None:
+        return []
+    which, poses = judge.expectation.which[:2], judge.expectation.poses[:2]
+    poses = _best_of(proposals.settled(judge, which, poses), lambda rows, tries: judge.fitted(which[rows], tries))[0]
+    return [max(assessed(judge, which, poses), key=lambda each: each.fitted + 0.1 * each.pictured)]
+
+
 def displaced(judge: Judge, part: Placed) -> list[Placed]:
-    """The places a little way off that fit best, such as a board's thickness away. Only a refitted view tells them apart."""
+    """The best places a little way off, such as by a board's thickness. Only a refitted view tells them apart."""
     ways = np.vstack([np.eye(3), unit(part.pose[:3, 3] - judge.view.eye)])
     nudged = rigid(translation=_NUDGE * np.vstack([ways, -ways])) @ part.pose
     poses = np.vstack([nudged, proposals.settled(judge, *_unpacked([part]))[0]])
@@ -146,7 +155,7 @@ def assessed(judge: Judge, which: Array, poses: Array) -> list[Placed]:
     effects = judge.effects(which, poses)
     gains = effects[:, GAINED] - effects[:, WRONG]
     features = judge.features(which, poses) | _sighted(judge, which, poses)
-    features["evident"] = np.clip(gains / (3 * judge.reference.noise), 0, 1)
+    features["evident"] = np.clip(gains / (2 * judge.reference.noise + 0.2 * judge.difference.residual), 0, 1)
     fitted = weighed(features)
     each = [dict(zip(features, row, strict=True)) for row in np.column_stack(list(features.values())).tolist()]
     return sorted(map(Placed, which, poses, judge.pictured(effects), fitted, gains, each), key=lambda part: -part.score)
@@ -168,7 +177,7 @@ def _sighted(judge: Judge, which: Array, poses: Array) -> dict[str, Array]:
     states = judge.built.scan.states(judge.candidates.on(which, poses).reshape(-1, 3), 0.006).reshape(len(which), -1)
     free, taken = (states == FREE).mean(axis=1), (states == OCCUPIED).mean(axis=1)
     overlaid = np.maximum(taken / (taken + free + 0.01) - 0.55, 0)
-    return {"unseen": np.maximum(1 - free / 0.12, 0), "obscured": 1 - free, "taken": overlaid}
+    return {"unseen": np.maximum(1 - free / 0.22, 0), "obscured": 1 - free, "taken": overlaid}
 
 
 def _roughly(judge: Judge, which: Array, poses: Array, coarseness: int) -> Callable[[Array, Array], Array]:

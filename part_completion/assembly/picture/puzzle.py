@@ -16,13 +16,16 @@ from part_completion.assembly.picture.judge import PICTURE_WEIGHT, Judge
 from part_completion.assembly.picture.light import Light
 from part_completion.assembly.picture.placing import Placed
 from part_completion.assembly.picture.reference import Reference
+from part_completion.assembly.picture.symmetries import equal_turns
 from part_completion.assembly.picture.views import View, ViewFitter, refitted
 from part_completion.geometry.kernel import Device
+from part_completion.geometry.symmetry import turn_between
+from part_completion.results import Array
 
 if TYPE_CHECKING:
     from part_completion.assembly.network.proposer import Proposer
 
-PART_COST = 1.5  # what a part must score to be called missing, when their number is not known
+PART_COST = 2.2  # what a part must score to be called missing, when their number is not known
 _BLUR_COST = 1.5
 
 
@@ -59,6 +62,14 @@ class Puzzle:
     @cached_property
     def fitter(self) -> ViewFitter:
         return ViewFitter(self.reference, self.known.points, self.known.normals, self.device)
+
+    @cached_property
+    def turns(self) -> Array:
+        return equal_turns(self.built.scan, self.built.nearness)
+
+    def alike(self, a: View, b: View, angle: float = 0.1) -> bool:
+        """Whether two views agree to within `angle`, or differ by a symmetry of what is built."""
+        return bool(turn_between(a.rotation @ self.turns[:, :3, :3], b.rotation).min() < angle)
 
     def spare(self, parts: Sequence[Placed]) -> list[int]:
         used = [part.candidate for part in parts]
@@ -101,9 +112,17 @@ class Puzzle:
             views = refitted(self.reference, views, np.array(drawn), reach)
         return [self.scored(view, guess.parts, guess.light) for view, guess in zip(views, guesses, strict=True)]
 
-    def relit(self, guess: Guess) -> Guess:
-        """In the light fitted with its parts in place, if that explains more."""
-        return max(guess, self.scored(guess.view, guess.parts), key=lambda each: each.score)
+    def relit(self, view: View, parts: tuple[Placed, ...], light: Light | None = None) -> Guess:
+        """In the best light: that given, one fitted with the parts in place, or one that suits what that leaves."""
+        guesses = [self.scored(view, parts, each) for each in dict.fromkeys([light, None])]
+        best = min(guesses, key=lambda guess: guess.residual)
+        if best.residual > 2 * self.reference.noise:
+            other = self.drawing(view, parts).light(self.reference, view, self.difference(best).cost > 0.5)
+            guess = self.scored(view, parts, other)
+            # A missing part's pixels would bend the light too: so it must explain nearly all, not merely more.
+            if guess.residual < min(0.4 * best.residual, 3 * self.reference.noise):
+                return guess
+        return best
 
     def tolerate(self, guess: Guess) -> None:
         """Widen the tolerance where parts differ in colour, or the scan's normals are noisy."""

@@ -124,12 +124,13 @@ def _judge(pixel: Array, nearness: float, shade: float, tolerance: float) -> tup
 
 
 @Kernel
-def unexplained(row: int, layers: Array, shades: Array, tolerance: float, cost: Array) -> None:
+def unexplained(row: int, layers: Array, shades: Array, parts: Array, tolerance: float, cost: Array) -> None:
     """Points fall short of edges, and normals are unsure there: any neighbour in the padded `shades` may explain."""
     for column in range(cost.shape[1]):
         if layers[row, column, OUTSIDE] < -0.3:
             darkest, lightest, error = layers[row, column, DARKEST], layers[row, column, LIGHTEST], 1e9
-            for near in range(9):
+            exact = 4 if parts[row, column] >= 0 else 0  # a placed part is drawn from its mesh
+            for near in range(exact, 9 - exact):
                 shade = shades[row + near // 3, column + near % 3]
                 error = min(error, max(darkest - shade, shade - lightest) / shade)
             cost[row, column] = min(max(error / tolerance - 0.5, 0.0), 1.0)

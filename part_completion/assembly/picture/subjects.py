@@ -10,6 +10,7 @@ from scipy.spatial import cKDTree
 
 from part_completion.assembly.picture.scan import Scan
 from part_completion.geometry.clouds import Surface
+from part_completion.geometry.poses import upright
 from part_completion.results import Array
 from part_completion.scene.clustering import stands_out
 from part_completion.scene.detection import Cluster, Layout
@@ -94,4 +95,19 @@ def _off_the_floor(surface: Surface, scene: Scene, up: Array, base: float, size:
             bare.query(surface.points[beside], distance_upper_bound=2.5 * size / _FINENESS)[0]
         )
     noises = np.where(floorlike, np.where(np.abs(surface.normals @ up) > 0.7, 4.0, 2.5), 0.8)
-    return heights > level + 0.001 + noises * (level - deepest)
+    kept = heights > level + 0.001 + noises * (level - deepest)
+    flat, high = np.flatnonzero(kept & (heights < 1.5 * low)), surface.points[heights >= 1.5 * low]
+    if len(flat) and len(high) > _MIN_POINTS:
+        # A thin skirt around a thing's foot is floor, smeared upwards; a wide one is a board.
+        level_axes = upright(up)[:, :2]
+        skirt = flat[
+            np.isinf(
+                cKDTree(high[::2] @ level_axes).query(
+                    surface.points[flat] @ level_axes, distance_upper_bound=1.2 * size / _FINENESS
+                )[0]
+            )
+        ]
+        kept[skirt] = (len(skirt) > 0.06 * kept.sum()) | (
+            ~floorlike[skirt] & (heights[skirt] > level + 3 * (level - deepest))
+        )
+    return kept

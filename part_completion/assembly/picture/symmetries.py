@@ -63,9 +63,17 @@ def equal_turns(scan: Scan, nearness: Nearness) -> Array:
             if tree is None:
                 tree = cKDTree(scan.dense[:60_000], balanced_tree=False, compact_nodes=False)
             images = transform(pose, points)
-            off = images[np.isinf(tree.query(images, distance_upper_bound=0.014)[0])]
+            off = images[_off_the_surface(images, scan, tree)]
             # A few unseen places do not tell two ways round apart; whole unseen sides might.
             if len(off) < 0.2 * len(points) and np.sum(scan.states(off, 0.006) == FREE) < 0.006 * len(points):
                 found.append(pose)
                 break
     return np.array(found)
+
+
+def _off_the_surface(points: Array, scan: Scan, tree: cKDTree) -> Array:
+    """A cloud has gaps along its surface, so that only across it can a small step be told."""
+    gaps, near = tree.query(points, 5, distance_upper_bound=0.02)
+    near = np.where(np.isfinite(gaps), near, 0)
+    across = np.abs(np.einsum("ijk,ijk->ij", points[:, None] - scan.dense[near], scan.dense_normals[near]))
+    return np.where(np.isfinite(gaps), across, 1).min(axis=1) > (0.009 if scan.filmed else 0.004)
