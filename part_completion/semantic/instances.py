@@ -15,7 +15,7 @@ from part_completion.semantic.taxonomy import PART_TYPES
 
 # Labels of which an object may have several. These are always numbered, and the others never.
 COUNTED = frozenset(("leg", "stretcher", "shelf", "door", "drawer", "side_panel", "caster", "frame_base"))
-_SPECK = 5  # voxels
+_SPECK, _LONE_SPECK = 5, 12  # voxels: of a counted part, which may be a short leg, and of any other
 _FRAGMENT = 0.2  # of the largest instance
 _SAME_PLACE = 0.2  # of the object's size
 
@@ -30,7 +30,7 @@ def split(coordinates: Array, types: Array) -> Iterator[tuple[str, Array]]:
         mask.flat[cells[members]] = True
         pieces = ndimage.label(mask, np.ones((3, 3, 3)))[0] if label in COUNTED else mask.astype(int)
         sizes = np.bincount(pieces[mask])
-        for piece in np.flatnonzero(sizes >= max(_SPECK, _FRAGMENT * sizes.max())):
+        for piece in np.flatnonzero(sizes >= max(_SPECK if label in COUNTED else _LONE_SPECK, _FRAGMENT * sizes.max())):
             owners[members[pieces.flat[cells[members]] == piece]] = len(labels)
             labels.append(label)
     if not labels:

@@ -7,7 +7,7 @@ import numpy as np
 from part_completion.geometry.voxels import SIDE
 from part_completion.results import Array
 
-_LIKELY, _RIDGE, _RIDGE_SUM = 0.4, 0.22, 0.6
+_LIKELY, _RIDGE, _RIDGE_SUM = 0.45, 0.18, 0.5
 _X, _Y, _Z = (SIDE + 1) ** 2, SIDE + 1, 1  # strides of a grid with a spare layer
 _PATCHES = (0, _X), (0, _Y), (0, _Z), (0, _X, _Y, _X + _Y), (0, _X, _Z, _X + _Z), (0, _Y, _Z, _Y + _Z)
 
