@@ -1,5 +1,6 @@
 """What the rows share."""
 
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -35,6 +36,7 @@ class Bench:
         """A folder with `cases` and `truth`, one part missing from each case. It is made once."""
         folder = SCRATCH / f"{name}_{self.cases}"
         if len([*folder.glob("truth/*/truth.json")]) < self.cases:
+            shutil.rmtree(folder, ignore_errors=True)
             python(self.shared("bench/make_cases.py"), name, folder, "--cases", self.cases, "--missing", 1, "--seed", 7)
         return folder
 

@@ -36,12 +36,12 @@ def commands(bench: Bench) -> Iterator[Row]:
             environment = os.environ | isolated_environment() | {"NUMBA_CACHE_DIR": cache}
             yield name, *(shown(timed(job, env=environment)) for _ in range(2))
     warm = {
-        "`kit`": command("kit", CAD_KIT),
+        "`kit`": command("kit", CAD_KIT, "--out", SCRATCH / "kit.png"),
         "`evaluate`, on one `cad` case": command("evaluate", cad.parent, "--only", cad.name, *out),
         "`demo`": command("demo", *out),
     }
     for name, job in warm.items():
-        yield name, "", shown(timed(job, cwd=SCRATCH))
+        yield name, "", shown(timed(job))
 
 
 def _start_node(bench: Bench, env: dict[str, str]) -> None:
