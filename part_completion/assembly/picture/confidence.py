@@ -81,6 +81,9 @@ class Confidence:
         patches = cv2.connectedComponentsWithStats(strong)[2][1:, cv2.CC_STAT_AREA]
         if patches.max(initial=0) > 2 * reference.noise or residual > 10 * reference.noise:
             return "the picture shows something that neither the scan nor a candidate explains: the kit may lack a part"
+        close = [part for rival in self.rivals if rival.score > self.guess.score - 0.6 for part in rival.parts]
+        if not self.guess.parts and any(part.gain > reference.noise for part in close):
+            return "the picture may show a small part that the scan lacks: look from closer, or give `missing`"
         return ""
 
     def _margins(self, part: Placed) -> tuple[float, float]:

@@ -154,20 +154,7 @@ class Difference:
                 shades[1:-1, 1:-1][drawing.parts == index] *= np.clip(paint, 1 - OTHER_PAINT / 2, 1 + OTHER_PAINT / 2)
         cost = np.zeros((SIDE, SIDE), np.float32)
         unexplained("cpu", SIDE, reference.layers, shades, drawing.parts, tolerance, out=(cost,))
-        # The shades of narrow faces, such as the edges of boards, are all but lost in a scan.
-        rough = (
-            cv2.morphologyEx(drawing.nearness.astype(np.float32), cv2.MORPH_GRADIENT, _3X3) > 0.04 * drawing.nearness**2
-        )
-        rough = cv2.dilate((rough & covered & (drawing.parts < 0)).astype(np.uint8), _3X3) > 0
-        broad = cv2.morphologyEx(cost, cv2.MORPH_OPEN, _3X3)
-        cost = np.where(rough, 0.15 * cost + 0.85 * broad, cost)
-        cost *= np.where(drawing.veiled | (cv2.dilate(drawing.behind.astype(np.uint8), _3X3) > 0), _UNSEEN, 1)
-        # A scan has pinholes, and stray normals.
-        cost = np.where(
-            cv2.erode(cv2.dilate(covered.astype(np.uint8), _3X3), _3X3) > 0,
-            np.minimum(cost, cv2.blur(cost, (5, 5)) * 2),
-            cost,
-        )
+        cost = _discounted(cost, drawing)
         nearness = cv2.dilate(drawing.nearness, _3X3) * ~covered * (cost < 0.5) + drawing.nearness
         layers = np.dstack([reference.layers, nearness * (1 + _SKIN * nearness), cost]).astype(np.float32)
         rim = (drawing.parts >= 0) & (cv2.erode(covered.astype(np.uint8), _CROSS) == 0) & (reference.outside > -3)
@@ -191,11 +178,24 @@ class Difference:
         return float(self.cost.sum()) + 2 * self.overhang
 
 
+def _discounted(cost: Array, drawing: Drawing) -> Array:
+    """Less where the scan, not a missing part, may be at fault."""
+    covered, nearness = (drawing.nearness > 0).astype(np.uint8), drawing.nearness
+    # The shades of narrow faces, such as the edges of boards, are all but lost in a scan.
+    rough = (cv2.morphologyEx(nearness, cv2.MORPH_GRADIENT, _3X3) > 0.04 * nearness**2) & (drawing.parts < 0)
+    broad = cv2.morphologyEx(cost, cv2.MORPH_OPEN, _3X3)
+    cost = np.where(cv2.dilate(rough * covered, _3X3) > 0, 0.15 * cost + 0.85 * broad, cost)
+    cost *= np.where(drawing.veiled | (cv2.dilate(drawing.behind.astype(np.uint8), _3X3) > 0), _UNSEEN, 1)
+    # It has pinholes too, and stray normals.
+    within = cv2.morphologyEx(covered, cv2.MORPH_CLOSE, _3X3) > 0
+    return np.where(within, np.minimum(cost, 2 * cv2.blur(cost, (5, 5))), cost)
+
+
 def _fill_holes(nearness: Array, *others: Array) -> None:
     """Where a sparse cloud is seen through. Unlike a gap between slats, a hole is closed in every direction."""
     closed = np.minimum.reduce([cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, line) for line in _LINES])
     rows, columns = np.nonzero(closed - nearness > 0.03 * closed**2)
-    beside = np.clip(columns[:, None] + [-1, 1, -2, 2, -3, 3, -4, 4], 0, SIDE - 1)
+    beside = (columns[:, None] + np.array([-1, 1, -2, 2, -3, 3, -4, 4])).clip(0, SIDE - 1).astype(int)
     front = nearness[rows[:, None], beside] > 0.99 * closed[rows, columns, None]
     sources = beside[np.arange(len(rows)), front.argmax(axis=1)]
     for layer in (nearness, *others):

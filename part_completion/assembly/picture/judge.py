@@ -38,7 +38,7 @@ WEIGHTS = {
     "sunk": -1.0,
     "expected": 0.6,
     "boxed": 0.6,
-    "evident": 1.1,  # it explains a patch that is plainly not noise, however much else is unexplained
+    "evident": 1.4,  # it explains a patch that is plainly not noise, however much else is unexplained
     "unseen": -3.0,
     "obscured": -0.3,
     "taken": -8.0,

@@ -18,10 +18,10 @@ _UNKNOWN_LIMIT = 12  # parts sought when the kit does not say how many are missi
 def network_alone(puzzle: Puzzle, view: View) -> Guess:
     """The paper's Algorithm 1: each step takes the network's first choice, unchecked."""
     guess = puzzle.scored(view, ())
-    while len(guess.parts) < _most(puzzle) and (expected := puzzle.judge(guess).expectation):
-        if puzzle.missing is None and expected.chance < 0.5:
+    while len(guess.parts) < _most(puzzle) and (next_part := puzzle.judge(guess).expectation):
+        if puzzle.missing is None and next_part.chance < 0.5:
             break
-        guess = puzzle.scored(view, (*guess.parts, Placed(expected.which[0], expected.poses[0])))
+        guess = puzzle.scored(view, (*guess.parts, Placed(next_part.which[0], next_part.poses[0])))
     return guess
 
 
@@ -36,30 +36,31 @@ class Loop:
     def run(self, views: list[View]) -> Guess:
         puzzle = self.puzzle
         puzzle.tolerate(Guess(views[0]))
-        views = [view for i, view in enumerate(views) if not any(puzzle.alike(view, other) for other in views[:i])]
-        # The view's own score tells whether the parts that are there agree; the guess's, how much is left over.
-        worth = {guess: guess.score + 8 * guess.view.score for guess in (puzzle.relit(view, ()) for view in views)}
-        starts = sorted(worth, key=lambda guess: -worth[guess])
-        # The more of the picture is missing, the less a view can be judged before the parts are placed.
-        open_share = min(4 * starts[0].residual / np.count_nonzero(puzzle.reference.mask), 1)
-        first = [
-            each
-            for each in starts[: _VIEWS + round(2 * open_share)]
-            if worth[each] > worth[starts[0]] - 2.5 - open_share
-        ]
+        first, later = self._starts(views)
         answers = self._completed(first)
-        if answers[0].residual > _EXPLAINED * puzzle.reference.noise and (later := starts[len(first) :][:4]):
-            answers = _leading(answers + self._completed(later), 99, np.inf)
+        if later and answers[0].residual > _EXPLAINED * puzzle.reference.noise:
+            answers += self._completed(later)
+        answers = _leading(answers, 10, 3)
         puzzle.tolerate(answers[0])
-        answers = _leading(
-            [puzzle.scored(each.view, each.parts, each.light) for each in _leading(answers, 10, 3)], 10, 3
-        )
+        answers = _leading([puzzle.scored(each.view, each.parts, each.light) for each in answers], 10, 3)
         self.tried = list(answers)
         apart = [each for each in answers if not puzzle.alike(each.view, answers[0].view)]
         best = max(map(self._revisited, _leading(answers[:1] + apart, 2, 0.6)), key=lambda guess: guess.score)
         # One part put right can free the candidate, or the place, that an earlier one needed.
         unsettled = 2 < best.residual / puzzle.reference.noise < 20 and 1 < len(best.parts) < 5
         return self._revisited(best) if unsettled else best
+
+    def _starts(self, views: list[View]) -> tuple[list[Guess], list[Guess]]:
+        """Guesses with no parts: in the views to try, and in those to fall back on."""
+        puzzle = self.puzzle
+        views = [view for i, view in enumerate(views) if not any(puzzle.alike(view, other) for other in views[:i])]
+        # The view's own score tells whether the parts that are there agree; the guess's, how much is left over.
+        worth = {guess: guess.score + 8 * guess.view.score for guess in (puzzle.relit(view, ()) for view in views)}
+        starts = sorted(worth, key=lambda guess: -worth[guess])
+        # The more of the picture is missing, the less a view can be judged before the parts are placed.
+        unknown = min(4 * starts[0].residual / np.count_nonzero(puzzle.reference.mask), 1)
+        count = sum(worth[each] > worth[starts[0]] - 2.5 - unknown for each in starts[: _VIEWS + round(2 * unknown)])
+        return starts[:count], starts[count:][:4]
 
     def _completed(self, beam: list[Guess]) -> list[Guess]:
         """Whole answers, best first."""
@@ -74,11 +75,8 @@ class Loop:
                 best = max(guess.score for guess in finished)
                 finished += grown
                 # One of several missing parts explains too little to pay for itself, until the others are placed.
-                beam = [
-                    each
-                    for each in beam
-                    if each.score > best - 1.2 * (each.parts[-1].gain > 3 * puzzle.reference.noise)
-                ]
+                evident = 3 * puzzle.reference.noise
+                beam = [each for each in beam if each.score > best - 1.2 * (each.parts[-1].gain > evident)]
                 if not beam:
                     break
             beam = _leading(beam, _BEAM, 0.7)
@@ -106,10 +104,9 @@ class Loop:
             others, part = without(guess, index), guess.parts[index]
             judge = puzzle.judge(others)
             judge = replace(judge, difference=judge.difference.slackened(0.5), roughness=0.02)
-            afresh = others.parts or guess.residual > 1.5 * puzzle.reference.noise
-            found = polish(
-                judge, [part, *(propose(judge, puzzle.spare(others.parts)) if afresh else self._options[part])], 6
-            )
+            settled = not others.parts and guess.residual <= 1.5 * puzzle.reference.noise and part in self._options
+            rough = self._options[part] if settled else propose(judge, puzzle.spare(others.parts))
+            found = polish(judge, [part, *rough], 6)
             nearby = displaced(judge, found[0])
             leaders = _contenders(found, 4) + nearby[:3]
             contest = self._contest(others, index, leaders, (1.8, 1.0))

@@ -8,11 +8,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from part_completion.assembly.picture.floor import off_the_floor
 from part_completion.assembly.picture.scan import Scan
 from part_completion.geometry.clouds import Surface
-from part_completion.geometry.poses import upright
 from part_completion.results import Array
-from part_completion.scene.clustering import stands_out
 from part_completion.scene.detection import Cluster, Layout
 from part_completion.scene.map import Scene
 
@@ -32,9 +31,8 @@ def subjects(scene: Scene, layout: Layout, longest_part: float) -> Iterator[tupl
         within = {c for c in layout.clusters if _apart(bounds, _bounds([c])) < 0.02 * size}
         near = {c for c in layout.clusters if _apart(bounds, _bounds([c])) < 0.5 * size}
         for group in (near, within):
-            if group not in tried and not any(
-                group < earlier for earlier in tried if cluster is not layout.clusters[0]
-            ):
+            covered = cluster is not layout.clusters[0] and any(group < earlier for earlier in tried)
+            if group not in tried and not covered:
                 tried.append(group)
                 surface = _finely(scene, layout, group)
                 if len(surface) >= _MIN_POINTS:
@@ -55,7 +53,7 @@ def _finely(scene: Scene, layout: Layout, group: set[Cluster]) -> Surface:
     size = np.ptp(bounds, axis=0).max()
     surface = scene.finely(bounds + [[-0.05 * size], [0.05 * size]], size / _FINENESS)
     if layout.base is not None:
-        surface = surface[_off_the_floor(surface, scene, layout.up, layout.base, size)]
+        surface = surface[off_the_floor(surface, scene.surface, layout.up, layout.base, size / _FINENESS)]
     others = [
         cluster.surface.points
         for cluster in layout.clusters
@@ -72,42 +70,3 @@ def _finely(scene: Scene, layout: Layout, group: set[Cluster]) -> Surface:
     grid[cells] = True
     pieces = ndimage.label(grid, np.ones((3, 3, 3)))[0][cells]
     return surface[np.bincount(pieces)[pieces] > 12 + 0.001 * len(surface)]
-
-
-def _off_the_floor(surface: Surface, scene: Scene, up: Array, base: float, size: float) -> Array:
-    """Depth alone would lose a board that lies on the floor, or keep the floor's noise: colour tells them apart."""
-    heights, low = surface.points @ up - base, 0.003 + 0.012 * size
-    ground = scene.surface[np.abs(scene.surface.points @ up - base) < low]
-    if len(surface) == 0 or len(ground) < _MIN_POINTS:
-        return heights > 0.002
-    ground = ground[
-        np.argsort(np.linalg.norm(ground.points - surface.points.mean(axis=0), axis=1))[: len(ground) // 2 + 1]
-    ]
-    floorlike = ~stands_out(surface.colours, ground.colours)
-    # What lies on the floor can only raise these, so the lowest give the floor's level and its noise.
-    lowest = heights[floorlike & (heights < low)]
-    deepest, level = np.quantile(lowest, [0.03, 0.4]) if len(lowest) > _MIN_POINTS else (-0.002, 0.0)
-    if len(lowest) > _MIN_POINTS:
-        # Colours bleed across an outline, onto the floor beside it.
-        bare = cKDTree(surface.points[floorlike & (heights < low)], balanced_tree=False)
-        beside = ~floorlike & (heights < low)
-        floorlike[beside] = np.isfinite(
-            bare.query(surface.points[beside], distance_upper_bound=2.5 * size / _FINENESS)[0]
-        )
-    noises = np.where(floorlike, np.where(np.abs(surface.normals @ up) > 0.7, 4.0, 2.5), 0.8)
-    kept = heights > level + 0.001 + noises * (level - deepest)
-    flat, high = np.flatnonzero(kept & (heights < 1.5 * low)), surface.points[heights >= 1.5 * low]
-    if len(flat) and len(high) > _MIN_POINTS:
-        # A thin skirt around a thing's foot is floor, smeared upwards; a wide one is a board.
-        level_axes = upright(up)[:, :2]
-        skirt = flat[
-            np.isinf(
-                cKDTree(high[::2] @ level_axes).query(
-                    surface.points[flat] @ level_axes, distance_upper_bound=1.2 * size / _FINENESS
-                )[0]
-            )
-        ]
-        kept[skirt] = (len(skirt) > 0.06 * kept.sum()) | (
-            ~floorlike[skirt] & (heights[skirt] > level + 3 * (level - deepest))
-        )
-    return kept
