@@ -99,13 +99,13 @@ def _fitted(shape: Shape, thing: Surface, views: Views, up: Array, tolerance: fl
     finder, model = shape.finder, shape.finder.model
     poses, scores = finder.rough(thing, thing, up, views, (), thorough=False)
     fit = finder.fit(poses, scores, views) if scores[0] > 0.35 else None
-    if fit is None:
+    if fit is None or not fit.best.evidence.present[0]:
         return None
     best = fit.best
     share = explained(model, best, thing.points[:: len(thing) // 1000 + 1]).mean()
     apart = max([shapes_apart(model, best, rival) for rival in fit.rivals], default=0.0)
     spread = best.estimate.spread(model.corners).max()
-    if not best.evidence.present[0] or best.evidence.conflict > _MAX_CONFLICT or share < _MIN_EXPLAINED:
+    if best.evidence.conflict > _MAX_CONFLICT or share < _MIN_EXPLAINED:
         return None
     if apart > 2 * tolerance or spread > _sharpness(shape, tolerance):
         return None
