@@ -91,7 +91,9 @@ class Finder:
         if not left:
             return None
         best, duels = self._tournament(left, finely=False)
-        others, best = [each for each in duels if not duels[each].won], self.polish(best, views)
+        # A flush part that is taken for present shifts a pose, which then loses. The favourite gets a second hearing.
+        others = [each for each in duels if not duels[each].won or each is left[0]]
+        best = self.polish(best, views)
         # Where the choice would move a missing part, it is worth a closer look.
         if model.count > 1:
             close = [each for each in others if disputed(model, best, each, finely=True).any()][:_FINALISTS]
@@ -123,8 +125,8 @@ class Finder:
         estimate = refine(model, pose, views, built, (0.4 * cell, 0.25 * cell, model.tolerance, model.tolerance), 1200)
         return self._judged(estimate, views, closely=False)
 
-    def polish(self, guess: Hypothesis, views: Views) -> Hypothesis:
-        """Refine with many rays, and again if that was not enough to settle it."""
+    def polish(self, guess: Hypothesis, views: Views, *, again: bool = True) -> Hypothesis:
+        """Refine with many rays, and `again` if it rested on a part that a close look finds missing."""
         model, estimate, present = self.model, guess.estimate, guess.evidence.present
         firm = present & ~flush(model, guess.pose, views)
         firm = firm if guess.evidence.on[firm].sum() > 0.3 * guess.evidence.on[present].sum() else present
@@ -133,7 +135,9 @@ class Finder:
             estimate = refine(model, before, guess.views, present, (model.tolerance,) * 2, 6000, firm)
             if model.apart(before, estimate.T_world_model) < model.tolerance / 2:
                 break
-        return self._judged(estimate, views, closely=True)
+        judged = self._judged(estimate, views, closely=True)
+        dropped = again and (present & judged.evidence.missing).any() and judged.evidence.present.any()
+        return self.polish(judged, views, again=False) if dropped else judged
 
     def _judged(self, estimate: Estimate, views: Views, *, closely: bool) -> Hypothesis:
         evidence, since = judge(self.model, estimate.T_world_model, views, closely=closely)
