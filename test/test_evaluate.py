@@ -131,9 +131,10 @@ def test_the_figures_are_those_of_an_independent_scorer(command, shared, tmp_pat
     lines = subprocess.check_output([sys.executable, shared / "bench/score.py", tmp_path, tmp_path / "out"], text=True)
     theirs = json.loads(lines.splitlines()[-1])
     print(ours, theirs, sep="\n")
+    assert ours["failed"] == 0
     common = ours.keys() & theirs.keys()
     assert common >= ({"IoU", "mAP25", "category"} if track == "room" else {"PA", "MA", "CCD", "placed", "median_mm"})
-    # These depend on the points that each samples on the surfaces.
-    sampled = {"CCD": {"rel": 0.15, "abs": 0.02}, "median_mm": {"rel": 0.05, "abs": 0.1}, "IoU": {"abs": 0.5}}
+    # These depend on the points that each samples: the scorer's own median_mm moves by 3% with its seed.
+    sampled = {"CCD": {"rel": 0.15, "abs": 0.02}, "median_mm": {"rel": 0.1, "abs": 0.1}, "IoU": {"abs": 0.5}}
     for name in common:
         assert ours[name] == pytest.approx(theirs[name], **sampled.get(name, {"abs": 0.011})), name
