@@ -90,5 +90,5 @@ class Shape:
 
         scene = o3d.t.geometry.RaycastingScene(nthreads=1)
         vertices, faces = (self.mesh.vertices - self.centre).astype(np.float32), self.mesh.faces.astype(np.uint32)
-        scene.add_triangles(o3d.core.Tensor(vertices), o3d.core.Tensor(faces))
+        scene.add_triangles(*map(o3d.core.Tensor.from_numpy, (vertices, faces)))
         return scene
