@@ -54,7 +54,8 @@ class PaperNetwork(nn.Module):
     def losses(self, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
         """The refiner is fully convolutional, so it learns on a crop around a random voxel of each part."""
         scan = _occupancy(batch.seen)
-        root = self.encoder(scan)
+        with torch.autocast("cpu", enabled=False):  # in bfloat16, a kernel wider than its grid gets wild gradients
+            root = self.encoder(scan)
         category, yaw = self.heads(root).split([len(CATEGORIES), YAW_BINS], 1)
         terms, _, blend = tree_losses(self.tree(root), batch)
         errors, crops, truths = [], [], []

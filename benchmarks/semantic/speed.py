@@ -26,6 +26,7 @@ def contestants() -> tuple[Callable[[], object], Callable[[], object]]:
     """Two calls that each complete the same chair: ours, from its points to its named parts, and the paper's.
 
     The paper's is its network alone, from a ready grid to masks. Its weights are random, which costs the same.
+    Its parts are refined in one batch: one at a time, torch takes about five times as long.
     """
     rng = np.random.default_rng(0)
     scene = filmed(generate("chair", rng, dining_chair), rng)
