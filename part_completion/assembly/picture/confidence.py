@@ -13,13 +13,14 @@ from scipy.special import expit
 
 from part_completion.assembly.picture.placing import Placed
 from part_completion.assembly.picture.puzzle import Guess, Puzzle
-from part_completion.assembly.picture.views import YAW, View
+from part_completion.assembly.picture.views import View
 from part_completion.geometry.poses import transform
 from part_completion.results import Array
 from part_completion.weight_files import SHIPPED_FOLDER
 
 CALIBRATION = SHIPPED_FOLDER / "sure.json"
 _SAME, _FAR = 0.018, 0.06  # in the scan's length: places that count as one, and that are plainly others
+_TELLING = "gap", "centred", "mirrored", "flush", "expected", "boxed"  # of the judge's features
 _LEAD = 2.0  # a greater margin says no more
 
 
@@ -32,33 +33,20 @@ class Confidence:
 
     @cached_property
     def signs(self) -> list[dict[str, float]]:
-        """For each part, the evidence that `train sure` weighs."""
-        noise, filmed = self.puzzle.reference.noise, float(self.puzzle.built.scan.filmed)
-        view, signs = self.guess.view, []
-        invented = min(sum(each.gain for each in self.guess.parts) / self.puzzle.reference.mask.sum(), 1.0)
-        # With much missing, what is built may suit another view as well, whose parts were then sought less well.
-        runner_up = max((each.score for each in self.views if not self.puzzle.alike(each, view, 0.5)), default=-1.0)
-        tied = float(np.exp(min(runner_up - view.score, 0) / 0.06)) * min(3 * max(invented, 0), 1)
+        """For each part, the evidence that the calibration weighs."""
+        noise, signs = self.puzzle.reference.noise, []
         for part in self.guess.parts:
             near, far = self._margins(part)
-            shown, halves = max(part.gain, 0) / noise, self.puzzle.candidates.halves[part.candidate]
             own = {
                 "near_margin": np.sqrt(near),
                 "far_margin": np.sqrt(far),
-                "shown": min(np.log1p(shown), 2.0),
                 "residual": np.log1p(self.guess.residual / noise),
                 "blur": self.guess.blur,
-                "size": min(float(halves.max()), 1.0),
-                "others": float(min(len(self.guess.parts) - 1, 3)),
-                "invented": invented,
-                "tied_view": tied,
-                # Seen square on, a part's depth, and which way round the product stands, are hardly shown.
-                "square_on": float(np.exp(-((np.sin(2 * view.numbers[YAW]) / 0.3) ** 2))),
-                "view": min(view.score, 1.0),
-                "filmed": filmed,
+                "size": min(float(self.puzzle.candidates.halves[part.candidate].max()), 1.0),
+                "filmed": float(self.puzzle.built.scan.filmed),
                 "network": float(self.puzzle.proposer is not None),
             }
-            signs.append(own | part.features)
+            signs.append(own | {name: part.features[name] for name in _TELLING})
         return signs
 
     @cached_property
@@ -84,6 +72,11 @@ class Confidence:
         close = [part for rival in self.rivals if rival.score > self.guess.score - 0.6 for part in rival.parts]
         if not self.guess.parts and any(part.gain > reference.noise for part in close):
             return "the picture may show a small part that the scan lacks: look from closer, or give `missing`"
+        # With much missing, the parts were sought less well in the other view, so that its low score says little.
+        view, invented = self.guess.view, sum(part.gain for part in self.guess.parts) / reference.mask.sum()
+        others = [each.score for each in self.views if not self.puzzle.alike(each, view, 0.5)]
+        if invented > 0.25 and max(others, default=-np.inf) > view.score - 0.04:
+            return "too little is built to tell from which side the picture shows it"
         return ""
 
     def _margins(self, part: Placed) -> tuple[float, float]:

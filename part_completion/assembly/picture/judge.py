@@ -37,7 +37,7 @@ WEIGHTS = {
     "protruding": -0.1,
     "sunk": -1.0,
     "expected": 0.6,
-    "boxed": 0.6,
+    "boxed": 0.2,
     "evident": 1.4,  # it explains a patch that is plainly not noise, however much else is unexplained
     "unseen": -3.0,
     "obscured": -0.3,

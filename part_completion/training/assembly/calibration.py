@@ -19,7 +19,7 @@ from part_completion.training.assembly.products import generated
 from part_completion.training.assembly.trials import Trial
 
 Row = dict[str, float]  # a part's signs, and whether it was `placed`
-_PRECISION = 0.99  # above what is promised: real products are less kind
+_PRECISION = 0.98
 _RIDGE = 0.7
 _SEED = 10_007  # not a training run's
 
