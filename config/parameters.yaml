@@ -70,5 +70,8 @@
     # How a picture kit is completed. `network` alone calls nothing sure.
     # method: "both"
 
+    # With a picture kit, the chance of being placed from which a part is sure.
+    # sure_chance: 0.95
+
     # Assembly network weights. Unset, the shipped ones.
     # assembly_weights: ""

@@ -49,6 +49,12 @@ class Settings(BaseModel):
     method: Literal["both", "search", "network"] = Field(
         default="both", description="How a picture kit is completed. `network` alone calls nothing sure."
     )
+    sure_chance: float = Field(
+        default=0.95,
+        ge=0.5,
+        le=1,
+        description="With a picture kit, the chance of being placed from which a part is sure.",
+    )
     assembly_weights: str = Field(default="", description="Assembly network weights. Unset, the shipped ones.")
 
     @field_validator("intrinsics")

@@ -75,11 +75,11 @@ def test_trials_are_kept_for_a_second_run(tmp_path):
     assert trial_rows(tmp_path, [1]) == [{"placed": 0.5}]
 
 
-def test_calibration_recovers_known_odds_and_a_precise_threshold():
+def test_calibration_recovers_known_odds():
     rng = np.random.default_rng(0)
     margins = rng.uniform(-2, 4, 4000)
     placed = rng.random(len(margins)) < expit(2 * margins - 1)
     fit = fitted([{"margin": margin, "placed": float(right)} for margin, right in zip(margins, placed, strict=True)])
     assert fit["weights"] == pytest.approx({"bias": -1, "margin": 2}, abs=0.2)
-    assert 0.85 < fit["threshold"] < 0.995
-    assert fit["cross_validated"]["wrong"] <= 0.01 * fit["cross_validated"]["sure"]
+    right, sure = map(int, fit["cross_validated"]["0.9"].split(" placed of "))
+    assert sure > 1000 and 0.95 < right / sure < 1

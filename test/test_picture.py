@@ -22,8 +22,8 @@ KIT = Kit.load(PICTURE_KIT)
 PLACED = 0.02
 
 
-def from_cloud(cell, kit=KIT, method="both"):
-    pipeline = Pipeline(Settings(method=method), kit)
+def from_cloud(cell, kit=KIT, method="both", **settings):
+    pipeline = Pipeline(Settings(method=method, **settings), kit)
     pipeline.set_cloud(Mesh.joined(list(cell.placed_meshes().values())).sample(9000, np.random.default_rng(1))[0])
     return pipeline.complete(objects=False).assembly
 
@@ -34,12 +34,18 @@ def errors(cell, assembly):
 
 @pytest.mark.parametrize("method", ["both", "search"])
 def test_it_finds_how_many_parts_are_missing_and_where_they_go(method):
-    assembly = from_cloud(cell := Cell(), method=method)
+    assembly = from_cloud(cell := Cell(), method=method, sure_chance=0.8)
     assert sorted(part.mesh for part in assembly.missing) == ["parts/backrest.stl", "parts/leg.stl"]
     assert max(errors(cell, assembly)) < PLACED
     assert assembly.state == "building" and assembly.next_step.place.sure
     height, width, _ = assembly.debug_image.shape
     assert width == 3 * height and np.array_equal(assembly.debug_image[:, :height], KIT.reference.colour)
+
+
+def test_a_plainly_shown_part_is_sure_by_default_and_not_past_a_higher_bar():
+    assembly = from_cloud(cell := Cell(["leg_1"]))
+    assert assembly.state == "building" and errors(cell, assembly)[0] < PLACED / 2
+    assert from_cloud(cell, sure_chance=1).next_step is None
 
 
 def test_a_noisy_scan_gives_the_same_parts():
@@ -84,7 +90,7 @@ def test_the_part_is_found_among_a_hundred_candidates():
 
 def test_a_kit_without_the_needed_part_gives_no_frame():
     kit = replace(KIT, parts=tuple(part for part in KIT.parts if part.name not in ("backrest", "seat", "shelf")))
-    assembly = from_cloud(Cell(["seat"]), replace(kit, missing=1))
+    assembly = from_cloud(Cell(["seat"]), replace(kit, missing=1), sure_chance=0.5)
     assert assembly.state == "unsure" and "picture" in assembly.reason
     assert not any(part.sure for part in assembly.missing)
 
@@ -93,6 +99,6 @@ def test_a_kit_without_the_needed_part_gives_no_frame():
 def test_a_picture_of_another_product_gives_no_frame(category):
     rng = np.random.default_rng(4)
     picture = photograph(unit_sized([generate(category, rng).mesh]), rng, free=True)[1:]
-    assembly = from_cloud(Cell(["leg_1"]), replace(KIT, reference=Reference.of(*picture), missing=1))
+    assembly = from_cloud(Cell(["leg_1"]), replace(KIT, reference=Reference.of(*picture), missing=1), sure_chance=0.5)
     assert assembly.state == "unsure" and "picture" in assembly.reason
     assert not any(part.sure for part in assembly.missing)

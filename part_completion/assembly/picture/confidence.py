@@ -54,10 +54,6 @@ class Confidence:
         weights = _calibration()["weights"]
         return [float(expit(sum(w * signs.get(name, 1.0) for name, w in weights.items()))) for signs in self.signs]
 
-    @property
-    def sure(self) -> list[bool]:
-        return [not self.doubt and chance >= _calibration()["threshold"] for chance in self.chances]
-
     @cached_property
     def doubt(self) -> str:
         reference, residual = self.puzzle.reference, self.guess.residual

@@ -49,7 +49,8 @@ class Attempt:
 
 def complete_from_picture(kit: Kit, scene: Scene, layout: Layout, settings: Settings, device: Device) -> Recognition:
     proposer = None if settings.method == "search" else Proposer.load(settings.assembly_weights, device)
-    return recognition(solve(kit, scene, layout, proposer, settings.method != "network"), settings.method != "network")
+    checked = settings.method != "network"
+    return recognition(solve(kit, scene, layout, proposer, checked), checked, settings.sure_chance)
 
 
 def solve(
@@ -67,13 +68,14 @@ def solve(
     return min(answers, key=lambda answer: (bool(answer[1].doubt), -answer[1].guess.score))
 
 
-def recognition(solved: tuple[Surface, Confidence] | None, checked: bool) -> Recognition:
+def recognition(solved: tuple[Surface, Confidence] | None, checked: bool, sure_chance: float = 1.0) -> Recognition:
     if solved is None:
         return Recognition(None, doubt="nothing in view is of the product's size")
     surface, answer = solved
     puzzle, guess, scan = answer.puzzle, answer.guess, answer.puzzle.built.scan
     doubt = answer.doubt if checked else "the method `network` checks nothing against the picture"
-    chances, sure = (answer.chances, answer.sure) if checked else ([0.0] * len(guess.parts), [False] * len(guess.parts))
+    chances = answer.chances if checked else [0.0] * len(guess.parts)
+    sure = [not doubt and chance >= sure_chance for chance in chances]
     missing = []
     for part, chance, is_sure in zip(guess.parts, chances, sure, strict=True):
         candidate = puzzle.candidates.each[part.candidate]

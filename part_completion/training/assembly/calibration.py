@@ -19,7 +19,7 @@ from part_completion.training.assembly.products import generated
 from part_completion.training.assembly.trials import Trial
 
 Row = dict[str, float]  # a part's signs, and whether it was `placed`
-_PRECISION = 0.98
+_THRESHOLDS = 0.8, 0.85, 0.9, 0.92, 0.95
 _RIDGE = 0.7
 _SEED = 10_007  # not a training run's
 
@@ -40,23 +40,16 @@ def fitted(rows: list[Row]) -> dict[str, object]:
     names = [name for name in rows[0] if name != "placed"]
     signs, placed = np.array([[1, *map(row.get, names)] for row in rows]), np.array([row["placed"] for row in rows])
     weights = _logistic(signs, placed)
-    # The threshold comes from predictions for parts that the fit has not seen.
     chances, folds = np.zeros(len(rows)), np.arange(len(rows)) * 10 // len(rows)
     for fold in range(10):
         chances[folds == fold] = expit(signs[folds == fold] @ _logistic(signs[folds != fold], placed[folds != fold]))
-    order = np.argsort(-chances)
-    precise = np.cumsum(placed[order]) >= _PRECISION * np.arange(1, len(rows) + 1)
-    threshold = max(chances[order][precise].min(initial=1), 0.85)
     counts = {
-        "parts": len(rows),
-        "sure": int((chances >= threshold).sum()),
-        "wrong": int((1 - placed)[chances >= threshold].sum()),
+        str(least): [int(placed[chances >= least].sum()), int((chances >= least).sum())] for least in (0, *_THRESHOLDS)
     }
     return {
         "version": 1,
-        "threshold": round(float(threshold), 3),
         "weights": dict(zip(["bias", *names], weights.round(3).tolist(), strict=True)),
-        "cross_validated": counts,
+        "cross_validated": {least: "{} placed of {}".format(*count) for least, count in counts.items()},
     }
 
 
