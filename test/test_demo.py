@@ -55,7 +55,7 @@ def test_a_robot_builds_the_chair_from_next_step_alone(ros, tmp_path):
 def test_the_demo_without_ros_places_both_parts_and_draws_them(tmp_path, capsys):
     complete_directly("cpu", tmp_path / "demo.png")
     errors = dict(re.findall(r"assembly/([a-z]+)\S* is ([\d.]+) mm", capsys.readouterr().out))
-    assert errors.keys() == {"leg", "backrest"} and max(map(float, errors.values())) < 18  # 2% of its height
+    assert errors.keys() == {"leg", "backrest"} and max(map(float, errors.values())) < 5
     picture = np.asarray(Image.open(tmp_path / "demo.png"))
     assert picture.shape[1] == 3 * picture.shape[0] and all(panel.std() > 10 for panel in np.hsplit(picture, 3))
 

@@ -1,4 +1,4 @@
-"""What the demo shows: the chair completed from its picture, and then built from its CAD."""
+"""What the demo shows: the chair completed from its CAD, and then built part by part."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from part_completion.assembly.kit import Kit
-from part_completion.demo import CAD_KIT, PICTURE_KIT
+from part_completion.demo import CAD_KIT
 from part_completion.demo.animation import Animation
 from part_completion.demo.cell import LEFT_OUT, T_TOOL_CAMERA, Cell, around_chair
 from part_completion.demo.robot import EXCLUDE, Robot
@@ -29,8 +29,8 @@ def complete_over_ros(device: str, picture: Path) -> None:
     from part_completion.ros.rig import Rig, running_nodes
 
     cell = Cell()
-    print(f"Filming a chair without its {' and '.join(LEFT_OUT)}. The nodes get its picture and candidate parts.")
-    with running_nodes(kit=str(PICTURE_KIT), device=device, **_PATIENT) as nodes, Rig(T_TOOL_CAMERA) as rig:
+    print(f"Filming a chair without its {' and '.join(LEFT_OUT)}. The nodes get its CAD.")
+    with running_nodes(kit=str(CAD_KIT), device=device, **_PATIENT) as nodes, Rig(T_TOOL_CAMERA) as rig:
         *views, last = around_chair(_VIEWS)
         for T_world_tool in views:
             rig.show(cell.film(T_world_tool), T_world_tool)
@@ -42,7 +42,7 @@ def complete_over_ros(device: str, picture: Path) -> None:
 
 
 def complete_directly(device: str, picture: Path) -> None:
-    cell, pipeline = Cell(), Pipeline(Settings.model_validate({"device": device}), Kit.load(PICTURE_KIT))
+    cell, pipeline = Cell(), Pipeline(Settings.model_validate({"device": device}), Kit.load(CAD_KIT))
     for index, T_world_tool in enumerate(around_chair(_VIEWS)):
         pipeline.add(replace(cell.film(T_world_tool), stamp=index * 10**9))
     result = pipeline.complete()
@@ -56,7 +56,7 @@ def build_over_ros(device: str, gif: Path) -> None:
 
     cell = Cell(("leg_1", "rail", "backrest"), lying=True)
     animation = Animation(cell)
-    print("\nNow the nodes get the CAD, and a robot builds the chair from next_step:")
+    print("\nNow a robot builds the chair from next_step:")
     with running_nodes(kit=str(CAD_KIT), device=device, exclude=EXCLUDE, **_PATIENT), Rig(T_TOOL_CAMERA) as rig:
         for caption in Robot(cell, rig).build():
             animation.add(caption, list(rig.poses("missing_parts").values()), rig.poses("next_step"))
