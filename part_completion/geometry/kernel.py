@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar, cast
 import numba
 import numpy as np
 from numba.extending import register_jitable
+from numpy.typing import DTypeLike
 
 from part_completion.results import Array, InputError
 
@@ -61,6 +62,19 @@ def resident(device: Device, array: Array) -> Resident:
     return cuda.to_device(array)
 
 
+def zeros(device: Device, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Resident:
+    """An output or a scratch array, made where kernels run instead of being sent there."""
+    if device == "cpu":
+        return np.zeros(shape, dtype)
+    from numba import cuda
+    from numba.cuda.cudadrv.driver import device_memset
+
+    array = cuda.device_array(shape, dtype)
+    if array.nbytes:
+        device_memset(array, 0, array.nbytes)
+    return array
+
+
 def fetched(array: Resident) -> Array:
     """A resident array, or a slice of its rows, in the host's memory. On the CPU it is not a copy."""
     return array if isinstance(array, np.ndarray) else array.copy_to_host()
@@ -72,8 +86,9 @@ def inlined(function: Function) -> Function:
 
 
 def _cpu_launcher(start: int, stop: int, arguments: tuple[Any, ...]) -> None:
-    for index in range(max(start, 0), stop):  # known not to be negative, it indexes without a wrap-around test
-        body(index, *arguments)
+    # The mask shows the compiler that no index is negative, without which it cannot vectorise a body.
+    for offset in range(stop - start):
+        body((start & 0x3FFF_FFFF_FFFF_FFFF) + offset, *arguments)
 
 
 def _cuda_launcher(count: int, arguments: tuple[Any, ...]) -> None:

@@ -20,8 +20,9 @@ def rigid(rotation: ArrayLike | None = None, translation: ArrayLike = (0, 0, 0))
 
 
 def inverse(pose: Array) -> Array:
-    back = np.swapaxes(pose[..., :3, :3], -1, -2)
-    return rigid(back, -(back @ pose[..., :3, 3:])[..., 0])
+    back, inverted = pose[..., :3, :3].swapaxes(-1, -2), np.zeros(pose.shape)
+    inverted[..., :3, :3], inverted[..., :3, 3:], inverted[..., 3, 3] = back, -(back @ pose[..., :3, 3:]), 1
+    return inverted
 
 
 def transform(pose: Array, points: Array) -> Array:

@@ -49,7 +49,7 @@ def _exclude(box: Box, depth: Array, k: Array, T_world_camera: Array) -> None:
         _blank("cpu", len(depth), T_box_camera[:3, :3] @ np.linalg.inv(k), T_box_camera[:3, 3], size / 2, out=(depth,))
 
 
-@Kernel
+@Kernel.light(1_000_000)
 def _copy_valid(i: int, given: Array, depth: Array) -> None:
     """On the floats' bits, which order as they do and put NaN out of range: fast maths cannot test for it."""
     depth[i] = given[i] if 0 < given[i] < _MAX_DEPTH_BITS else 0

@@ -6,11 +6,12 @@ Unlike a signed distance field, surfels keep both faces of a thin board and the 
 from __future__ import annotations
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from part_completion.geometry.clouds import Surface
-from part_completion.geometry.kernel import Device, Resident, fetched, resident
+from part_completion.geometry.kernel import Device, Resident, fetched, resident, zeros
 from part_completion.geometry.poses import transform
 from part_completion.results import Array
 from part_completion.scene import surfel_kernels as kernels
@@ -32,8 +33,8 @@ class Surfels:
         self._finest = FINEST if bounds is None else 1
         # Surfels are relative to the first camera, so that float32 serves however far off the fixed frame's origin is.
         self.origin: Array | None = None
-        self._surfels = resident(device, np.zeros((1, kernels.COLUMNS), np.float32))
-        self._stamps = resident(device, np.zeros(1, np.int64))
+        self._surfels = zeros(device, (1, kernels.COLUMNS), np.float32)
+        self._stamps = zeros(device, 1, np.int64)
         self._used = 0  # the slots past this were never filled
         self._fused = 0
 
@@ -53,14 +54,15 @@ class Surfels:
         spacing, self._fused = (self._voxel, self._finest, stride), self._fused + 1
         turn = self._fused if self._bounds is _EVERYWHERE else -1
 
-        covered = resident(device, np.zeros([-(-side // stride) for side in depth.shape], np.uint8))
-        verdicts, state = np.zeros(self._used + 1, np.uint8), (self._surfels, self._stamps)
+        rows, columns = (-(-side // stride) for side in depth.shape)
+        covered, judged = zeros(device, (rows, 1 + columns), np.uint8), zeros(device, self._used + 1, np.uint8)
         inputs = depth, clear, colour, *view, _numbers(camera), *spacing, turn, keyframe.votes, frame.stamp
-        kernels.update(device, self._used, *inputs, out=(*state, verdicts, covered))
+        kernels.update(device, self._used, *inputs, out=(self._surfels, self._stamps, judged, covered))
 
-        cells, reach = np.zeros(last - first, np.int64), (first, self._bounds - self.origin, self._max_range)
+        cells = zeros(device, _numbers(last - first), np.int64)
+        reach = _numbers(first), _numbers(self._bounds - self.origin), self._max_range
         kernels.propose(device, cells.size, depth, covered, *view, *reach, *spacing, out=(cells,))
-        chosen = _one_per_key(cells.ravel())[: MAX_SURFELS // 2]
+        verdicts, chosen = fetched(judged), _one_per_key(fetched(cells).ravel())[: MAX_SURFELS // 2]
         slots = self._slots(np.flatnonzero(verdicts[:-1] == kernels.EMPTY), len(chosen))
         seeds = np.column_stack([first[0] + chosen // cells.shape[1], first[1] + chosen % cells.shape[1], slots])
         state = self._surfels, self._stamps
@@ -70,12 +72,12 @@ class Surfels:
 
     def surface(self) -> tuple[Surface, Array]:
         """A copy of the surface as it stands, and the (N,) least depth at which each point was measured."""
-        surfels = fetched(self._surfels)
-        slots = np.flatnonzero(surfels[: self._used, kernels.WEIGHT] > 0)
+        surfels, stamps = (fetched(each[: self._used + 1]) for each in (self._surfels, self._stamps))
+        slots = np.flatnonzero(surfels[:, kernels.WEIGHT] > 0)
         points, normals, colours = (np.empty((len(slots), 3), kind) for kind in (np.float64, np.float32, np.uint8))
         ranges = np.empty(len(slots))
         kernels.read("cpu", len(slots), slots, surfels, self.origin, out=(points, normals, colours, ranges))
-        return Surface(points, normals, colours, fetched(self._stamps)[slots]), ranges
+        return Surface(points, normals, colours, stamps[slots]), ranges
 
     def _lattice(self, keyframe: Keyframe) -> tuple[int, Array, Array]:
         """The pixels between seeds, about a surfel's width; and the (row, column) corners of those within bounds."""
@@ -105,12 +107,12 @@ class Surfels:
         return np.argpartition(stamps, count)[:count]
 
     def _grown(self, array: Resident) -> Resident:
-        grown = np.zeros((min(4 * self._used, MAX_SURFELS), *array.shape[1:]), array.dtype)
-        grown[: len(array)] = fetched(array)
-        return resident(self._device, grown)
+        grown = zeros(self._device, (min(4 * self._used, MAX_SURFELS), *array.shape[1:]), array.dtype)
+        grown[: len(array)] = array
+        return grown
 
 
-def _numbers(matrix: Array) -> tuple[float, ...]:
+def _numbers(matrix: Array) -> tuple[Any, ...]:
     return tuple(matrix.ravel().tolist())
 
 

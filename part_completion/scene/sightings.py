@@ -8,7 +8,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from part_completion.geometry.kernel import Device, Kernel, Resident, fetched, resident
+from part_completion.geometry.kernel import Device, Kernel, Resident, fetched, resident, zeros
 from part_completion.geometry.poses import inverse
 from part_completion.results import Array, Frame
 
@@ -99,14 +99,14 @@ class Sightings:
         A place that was seen occupied is UNKNOWN until enough later frames have seen through it, since shiny
         things read too deep now and then.
         """
-        trust = resident(self.device, np.zeros(len(points), np.int8))
+        trust = zeros(self.device, len(points), np.int8)
         places = resident(self.device, np.asarray(points, np.float64))
         for each in self.keyframes:
             _vote(self.device, len(points), places, each.camera, *each.images, float(margin), each.votes, out=(trust,))
         return np.array([FREE, UNKNOWN, UNKNOWN, OCCUPIED], np.uint8)[np.minimum(fetched(trust), 2) + 1]
 
 
-@Kernel
+@Kernel.light(1_000_000)
 def _less_noise(i: int, depth: Array) -> None:
     depth[i] = max(depth[i] - 3 * (NOISE_AT_0 + NOISE_GROWTH * depth[i] * depth[i]), 0)
 

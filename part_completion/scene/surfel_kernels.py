@@ -18,7 +18,7 @@ _SETTLED = 2.5  # frames after which a surfel may skip refinements
 # Matrices come as tuples, which stay in registers.
 Vector = tuple[float, float, float]
 Lens = tuple[float, float, float, float]  # the focal lengths and the principal point
-Rows = tuple[float, ...]  # a (3, 4) matrix, row by row
+Rows = tuple[float, ...]  # a matrix, row by row
 
 
 @inlined
@@ -123,7 +123,21 @@ def _pixel(row: int, column: int, stride: int) -> tuple[int, int]:
     return column * stride + row % stride, row * stride
 
 
-@Kernel
+@inlined
+def _cover(
+    covered: Array, depth: Array, top: int, left: int, rows: int, columns: int, stride: int, z: float, gate: float
+) -> None:
+    """Mark the cells of a window whose depth is within `gate` of `z`.
+
+    The cells start at column 1. Column 0 takes the other marks, since noise would make a branch unpredictable.
+    """
+    for r in range(rows):
+        for c in range(columns):
+            near = abs(depth[max((top + r) * stride, 0), max((left + c) * stride, 0)] - z) < gate
+            covered[top + r, (left + c + 1) * near] = 1
+
+
+@Kernel.light(4_000)
 def update(
     i: int,
     depth: Array,
@@ -159,7 +173,9 @@ def update(
         return
     u, v, spacing = max(int(across), 2), max(int(down), 2), voxel / _divisions(w, voxel, finest)
     gate = spacing + 3 * _noise(w)
-    if depth[v, u] > w and (w < clear[v, u] - spacing or (clear[v, u] == 0 and _beyond(depth, u, v, 1.2 * w + gate))):
+    if depth[v, u] > w + spacing and (
+        w < clear[v, u] - spacing or (clear[v, u] == 0 and _beyond(depth, u, v, 1.2 * w + gate))
+    ):
         surfels[i, WEIGHT], surfels[i, TRUST], verdicts[i] = weight if trust > votes else 0, trust - votes, SEEN_THROUGH
         return
     if depth[v, u] == 0 or abs(depth[v, u] - w) > gate:
@@ -184,21 +200,23 @@ def update(
 
     row, column = int(down / stride + 0.5), int(across / stride)
     radius = min(int(0.7 * spacing * k[0] / (stride * w) + 0.5), 12)
-    for r in range(max(row - radius, 0), min(row + radius + 1, covered.shape[0])):
-        for c in range(max(column - radius, 0), min(column + radius + 1, covered.shape[1])):
-            if radius == 0 or abs(depth[max(r * stride, 0), max(c * stride, 0)] - w) < 0.7 * gate:
-                covered[max(r, 0), max(c, 0)] = 1
+    top, left = max(row - radius, 0), max(column - radius, 0)
+    rows, columns = min(row + radius + 1, covered.shape[0]) - top, min(column + radius + 1, covered.shape[1] - 1) - left
+    if rows == 3 and columns == 3:  # the usual size, for which the compiler unrolls the loops
+        _cover(covered, depth, top, left, 3, 3, stride, w, 0.7 * gate)
+    else:
+        _cover(covered, depth, top, left, rows, columns, stride, w, 0.7 * gate if radius else 1e9)
 
 
-@Kernel
+@Kernel.light(50_000)
 def propose(
     i: int,
     depth: Array,
     covered: Array,
     k: Lens,
     pose: Rows,
-    window: Array,
-    bounds: Array,
+    window: tuple[int, int],
+    bounds: Rows,
     far: float,
     voxel: float,
     finest: int,
@@ -208,13 +226,13 @@ def propose(
     """For one seed in the lattice's (row, column) `window`: the key of its cell in space, if it needs a surfel."""
     row, column = window[0] + i // cells.shape[1], window[1] + i % cells.shape[1]
     u, v = _pixel(row, column, stride)
-    if covered[row, column] or not (2 <= v < depth.shape[0] - 2 and 2 <= u < depth.shape[1] - 2):
+    if covered[row, column + 1] or not (2 <= v < depth.shape[0] - 2 and 2 <= u < depth.shape[1] - 2):
         return
     if not 0 < depth[v, u] <= far:
         return
     point = _point(k, pose, u, v, depth[v, u])
     for axis in range(3):
-        if not bounds[0, axis] <= point[axis] <= bounds[1, axis]:
+        if not bounds[axis] <= point[axis] <= bounds[3 + axis]:
             return
     fitted = _fit(depth, u, v, k[0])[0]
     if fitted > 0:
@@ -225,7 +243,7 @@ def propose(
         cells[row - window[0], column - window[1]] = key
 
 
-@Kernel
+@Kernel.light(10_000)
 def plant(
     i: int,
     seeds: Array,
