@@ -42,6 +42,31 @@ def waste_bin(shop: Workshop) -> None:
         shop.add("container", Mesh(lip.vertices, lip.faces[np.abs(lip.normals[:, 2]) < 0.5]))
     if shop.chance(0.4):
         _add_lid(shop, rim, height, shop.maybe(0.7, 0.01, 0.3 * width))
+    elif shop.chance(0.4):  # the bag hangs clear of the walls
+        foot = shop.between(0.5, 0.8)
+        shop.add("container", shapes.vessel(rim * foot, height * shop.between(0.1, 0.5), height, 0.97 / foot, 0.003))
+
+
+def kitchen_bin(shop: Workshop) -> None:
+    """Oblong or round, under a deep lid: a dome, a cone, a step, or a flap that slopes to the front."""
+    width = shop.between(0.22, 0.48)
+    depth, height = width * min(1, shop.between(0.55, 1.1)), min(0.9, width * shop.between(1, 2.3))
+    section = outline((depth, width), shop.pick([ROUND, 4, 6, 10, 20]))
+    rim = _add_body(shop, section, 0, height, 1 + shop.maybe(0.75, 0.03, 0.3)) * shop.between(1, 1.07)
+    skirt, rise = shop.between(0.015, 0.08), width * shop.between(0.08, 0.55)
+    profile = shop.pick(  # shares of the rise, and of the rim
+        [
+            [(0.5, 0.87), (0.85, 0.55), (1, 0.15)],
+            [(1, shop.between(0.15, 0.8))],
+            [(0.02, 0.8), (0.6, 0.7)],
+            [(0.6, shop.between(0.85, 1))],
+        ]
+    )
+    levels = [(0.0, 1.0), (skirt, 1.0), *((skirt + up * rise, share) for up, share in profile)]
+    rings = np.array([[(*(share * corner), height + z) for corner in rim] for z, share in levels])
+    if len(profile) == 1 and shop.chance(0.4):
+        rings[-1, :, 2] -= 0.55 * rise * (rim[:, 0] / np.ptp(rim[:, 0]) + 0.5)
+    shop.add("cover", shapes.loft(rings))
 
 
 def wheelie_bin(shop: Workshop) -> None:

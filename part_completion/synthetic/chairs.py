@@ -250,6 +250,23 @@ def cantilever_chair(shop: Workshop, sled: bool = False) -> None:
         shop.add("stretcher", shapes.sweep(np.multiply(path[3], [(1, -1, 1), (1, 1, 1)]), shop.section(size)))
 
 
+def tube_chair(shop: Workshop) -> None:
+    """A stacking chair: each pair of legs is one tube, bent into an arch under the seat."""
+    height, size, splay = shop.between(0.38, 0.48), shop.between(0.014, 0.03), shop.between(0, 0.09)
+    depth, width = _add_shell(shop, height, shop.chance(0.4))
+    legs = Legs(
+        depth * shop.between(0.33, 0.47),
+        width * shop.between(0.38, 0.5),
+        height - size / 2,
+        size,
+        splay,
+        splay,
+        splay / 2,
+    )
+    path = [legs.at(end, z) for end, z in ((1, 0), (1, legs.height), (-1, legs.height), (-1, 0))]
+    shop.add_pair("leg", shapes.sweep(shapes.rounded(path, shop.between(0.03, 0.1)), shop.section(size)))
+
+
 def sled_chair(shop: Workshop) -> None:
     cantilever_chair(shop, sled=True)
 

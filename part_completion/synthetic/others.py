@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from part_completion.geometry.poses import about_z, rigid
 from part_completion.synthetic import shapes
-from part_completion.synthetic.product import Part, Workshop
+from part_completion.synthetic.product import Workshop
 from part_completion.synthetic.shapes import ROUND, outline
 
 
@@ -97,4 +97,4 @@ def jumble(shop: Workshop) -> None:
         first = len(shop.parts)
         shop.pick([cartons, heap, turned, building, building, sticks, fixtures])(shop)
         pose = rigid(about_z(shop.pick([0, np.pi / 2, shop.between(0, 6)])), (*shop.rng.uniform(-0.5, 0.5, 2), 0))
-        shop.parts[first:] = [Part("other", part.mesh.moved(pose)) for part in shop.parts[first:]]
+        shop.move(first, pose)

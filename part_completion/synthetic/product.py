@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -75,6 +75,10 @@ class Workshop:
         self.add(label, *meshes, above=above)
         right = (above[0], above[1].replace("left", "right")) if above else None
         self.add(label.replace("left", "right"), *(mirrored(mesh) for mesh in meshes), above=right)
+
+    def move(self, first: int, pose: Array) -> None:
+        """Turn about z, or shift along the floor, the pieces from the index `first` on."""
+        self.parts[first:] = [replace(part, mesh=part.mesh.moved(pose)) for part in self.parts[first:]]
 
 
 def mirrored(mesh: Mesh) -> Mesh:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from part_completion.geometry.poses import rigid
 from part_completion.synthetic import bases, shapes
 from part_completion.synthetic.bases import Legs
 from part_completion.synthetic.product import Workshop
@@ -85,6 +86,29 @@ def cabinet(shop: Workshop) -> None:
     lift = _add_feet(shop, x, y, 0.35)
     fronts = shop.pick([["door"], ["door"], ["drawers"], ["door", "drawers"], ["door", "door", "drawers", "open"]])
     _add_carcass(shop, x, y, lift, lift + shop.between(*height), fronts)
+
+
+def stacked_cabinet(shop: Workshop) -> None:
+    """Two cases of one depth, the upper one closed: a tallboy, a linen press, a kitchen unit under its drawers."""
+    x, y = shop.between(0.15, 0.32), shop.between(0.2, 0.75)
+    lift = _add_feet(shop, x, y, 0.25)
+    waist, upper = lift + shop.between(0.3, 1.0), shop.pick(["door", "drawers"])
+    _add_carcass(shop, x, y, lift, waist, shop.pick([["door"], ["drawers"], ["door", "drawers"], ["open"]]))
+    _add_carcass(
+        shop, x, y, waist, waist + (shop.between(0.5, 1.2) if upper == "door" else shop.between(0.18, 0.5)), [upper]
+    )
+
+
+def wall_unit(shop: Workshop) -> None:
+    """Cases of different heights and depths, side by side with their backs in line."""
+    edge = 0.0
+    for index in range(shop.count(2, 3)):
+        x, y, first = shop.between(0.14, 0.3), shop.between(0.17, 0.42), len(shop.parts)
+        fronts = shop.pick([["door"], ["drawers"], ["door", "drawers"], *[["open"]] * 3 * (index > 0)])
+        _add_carcass(shop, x, y, 0, shop.between(0.45, 2.0), fronts)
+        shop.move(first, rigid(None, (x, edge + y, 0)))
+        edge += 2 * y
+    shop.move(0, rigid(None, (-0.22, -edge / 2, 0)))
 
 
 def chest(shop: Workshop) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -68,6 +69,45 @@ def leg_table(shop: Workshop) -> None:
                 bases.add_rails(shop, "stretcher", legs, corner[2] - 0.015, outline((0.02, 0.03)))
     elif shop.chance(0.4):
         bases.add_stretchers(shop, legs)
+
+
+def box_table(shop: Workshop) -> None:
+    """A coffee table whose top and shelf make a box, open right through, on legs that stand in from its corners."""
+    x, y, lift = shop.between(0.2, 0.4), shop.between(0.35, 0.7), shop.between(0.1, 0.32)
+    board, top = shop.between(0.015, 0.03), lift + shop.between(0.09, 0.22)
+    shop.add("top", shapes.box((-x, -y, top), (x, y, top + board)))
+    shop.add("shelf", shapes.box((-x, -y, lift), (x, y, lift + board)))
+    shop.add_pair("side_panel", shapes.box((-x, y - board, lift + board), (x, y, top)))
+    if shop.chance(0.6):
+        middle = y * shop.maybe(0.4, -0.4, 0.4)
+        shop.add("side_panel", shapes.box((-x, middle - board / 2, lift + board), (x, middle + board / 2, top)))
+    size, splay = shop.between(0.02, 0.055), shop.maybe(0.4, 0.02, 0.06)
+    legs = Legs(x * shop.between(0.6, 0.88), y * shop.between(0.65, 0.9), lift, size, splay, splay, splay)
+    bases.add_legs(shop, legs, shop.section(size))
+
+
+def panelled_table(shop: Workshop) -> None:
+    """A top that overhangs four posts, with panels or shelves between them: a bedside table or a work table."""
+    bedside = shop.chance(0.5)
+    x, height = shop.between(0.16, 0.26) if bedside else shop.between(0.22, 0.42), shop.between(0.5, 0.95)
+    y, size = x * (shop.between(0.95, 1.3) if bedside else shop.between(1.2, 2.2)), shop.between(0.03, 0.07)
+    lip, low = shop.between(0.015, 0.06), height * shop.between(0.12, 0.55 if bedside else 0.3)
+    shop.add("top", shapes.box((-x - lip, -y - lip, height), (x + lip, y + lip, height + shop.between(0.018, 0.05))))
+    legs = Legs(x - size / 2, y - size / 2, height, size)
+    bases.add_legs(shop, legs, outline((size, size)))
+    bases.add_rails(shop, "top_frame", legs, height - 0.03, outline((0.02, 0.06)))
+    x, y = legs.x, legs.y
+    rear = -x if bedside or shop.chance(0.5) else x * shop.between(-0.5, 0)
+    if bedside or shop.chance(0.5):
+        shop.add("board", shapes.box((rear, -y, low), (rear + 0.015, y, height - 0.06)))
+    if bedside or shop.chance(0.2):
+        shop.add_pair("side_panel", shapes.box((rear, y - 0.015, low), (x, y, height - 0.06)))
+    levels = np.linspace(low, height, shop.count(2, 3))
+    for bottom, upper in pairwise(levels):
+        if bedside and shop.chance(0.65):
+            shop.add("drawer", shapes.box((rear + 0.015, 0.015 - y, bottom), (x, y - 0.015, upper - 0.005)))
+        else:
+            shop.add("shelf", shapes.box((rear, -y, bottom), (x, y, bottom + shop.between(0.018, 0.04))))
 
 
 def round_table(shop: Workshop) -> None:
@@ -150,5 +190,5 @@ def desk(shop: Workshop) -> None:
         wall = side * (inner - shop.between(0.28, 0.4))
         shop.add("side_panel", shapes.box((0.018 - x, wall - side * 0.018, 0), (x, wall, height)))
         levels = np.linspace(shop.pick([0.04, 0.04, 0.4]), height, shop.count(2, 4) + 1)
-        for low, high in zip(levels, levels[1:], strict=False):
+        for low, high in pairwise(levels):
             shop.add("drawer", shapes.box((0.018 - x, wall, low + 0.004), (x, side * inner, high)))
