@@ -54,14 +54,13 @@ def kitchen_bin(shop: Workshop) -> None:
     section = outline((depth, width), shop.pick([ROUND, 4, 6, 10, 20]))
     rim = _add_body(shop, section, 0, height, 1 + shop.maybe(0.75, 0.03, 0.3)) * shop.between(1, 1.07)
     skirt, rise = shop.between(0.015, 0.08), width * shop.between(0.08, 0.55)
-    profile = shop.pick(  # shares of the rise, and of the rim
-        [
-            [(0.5, 0.87), (0.85, 0.55), (1, 0.15)],
-            [(1, shop.between(0.15, 0.8))],
-            [(0.02, 0.8), (0.6, 0.7)],
-            [(0.6, shop.between(0.85, 1))],
-        ]
-    )
+    profiles: list[list[tuple[float, float]]] = [  # shares of the rise, and of the rim
+        [(0.5, 0.87), (0.85, 0.55), (1, 0.15)],
+        [(1, shop.between(0.15, 0.8))],
+        [(0.02, 0.8), (0.6, 0.7)],
+        [(0.6, shop.between(0.85, 1))],
+    ]
+    profile = shop.pick(profiles)
     levels = [(0.0, 1.0), (skirt, 1.0), *((skirt + up * rise, share) for up, share in profile)]
     rings = np.array([[(*(share * corner), height + z) for corner in rim] for z, share in levels])
     if len(profile) == 1 and shop.chance(0.4):
