@@ -7,6 +7,7 @@ from part_completion.settings import Settings
 
 def graph(text):
     kinds = {"camera_info": INFO, "points": CLOUD, "compressed": COMPRESSED, "compressedDepth": COMPRESSED}
+    kinds["zstd"] = COMPRESSED
     return {name: kinds.get(name.rpartition("/")[2], IMAGE) for name in text.split()}
 
 
@@ -22,7 +23,19 @@ def chosen(text, namespace="/", **settings):
             "/camera/camera/color/image_raw",
             "/camera/camera/aligned_depth_to_color/image_raw /camera/camera/depth/color/points "
             "/camera/camera/infra1/image_rect_raw /camera/camera/depth/image_rect_raw/compressedDepth "
-            "/camera/camera/color/image_raw/compressedDepth /camera/camera/color/image_raw/compressed",
+            "/camera/camera/color/image_raw/compressedDepth /camera/camera/color/image_raw/compressed "
+            "/camera/camera/depth/image_rect_raw/zstd /camera/camera/color/image_raw/zstd",
+        ),
+        (
+            "/camera/depth/image_raw",
+            "/camera/color/image_raw",
+            "/camera/depth/image_unaligned /camera/depth_to_color/image_raw /camera/color/image_undistorted",
+        ),
+        (
+            "/zed/zed_node/depth/depth_registered",
+            "/zed/zed_node/rgb/color/rect/image",
+            "/zed/zed_node/depth/depth_registered/zstd /zed/zed_node/depth/depth_registered/compressedDepth "
+            "/zed/zed_node/stereo/color/rect/image /zed/zed_node/confidence/confidence_map",
         ),
         ("/depth_to_rgb/image_raw", "/rgb/image_raw", "/depth/image_raw /rgb_to_depth/image_raw /ir/image_raw"),
         ("/d/depth/image_raw/compressedDepth", "/d/rgb/image_raw/compressed", "/d/depth/image_raw/compressed"),

@@ -68,6 +68,31 @@ def test_a_move_during_a_long_gap_in_tf_is_not_interpolated():
         assert stamps(robot.take(after=600)) == expected
 
 
+@pytest.mark.parametrize("late", [[100], [100, 110, 120]])
+def test_late_tf_from_a_second_publisher_costs_none_of_the_history(late):
+    robot = Robot()
+    for time in [*range(0, 500, 10), *late, 500]:
+        robot.tf(time, x=1 + 0.05 * np.sin(time / 200))
+    robot.depth(305)
+    assert robot.take()[0].T_world_camera[0, 3] == pytest.approx(1 + 0.05 * np.sin(305 / 200), abs=1e-4)
+
+
+def test_slow_tf_that_jumps_back_never_brings_the_last_pass_back():
+    robot = Robot()
+    for x in (1.0, 2.0):
+        for time in range(0, 5000, 1000):
+            robot.tf(time, x=x)
+    robot.depth(2500)
+    assert robot.take()[0].T_world_camera[0, 3] == 2
+
+
+def test_a_drivers_own_fixed_links_on_tf_do_not_pass_for_a_tracked_camera():
+    for step, posed in [(0, False), (0.001, True)]:
+        robot = Robot()
+        robot.tf(0, x=0.02), robot.tf(100, x=0.02 + step), robot.depth(50)
+        assert robot.take()[0].posed == posed
+
+
 def test_the_first_image_does_not_settle_for_half_a_tree():
     robot = Robot()
     robot.stream.receive_tf(wire.tf("link", OPTICAL, np.eye(4)), static=True)

@@ -28,7 +28,8 @@ _DEPTH_TRANSPORTS, _COLOUR_TRANSPORTS = ("", "/compressedDepth", "/compressed"),
 _DEPTH = re.compile(r"depth|stereo/image_raw$", re.IGNORECASE)
 _COLOUR = re.compile(r"colou?r|rgb", re.IGNORECASE)
 _REALIGNED = re.compile(r"(aligned_depth_to_\w+|depth_to_\w+|depth_registered)/")
-_DERIVED = re.compile(r"(rgb|colou?r)_to_depth|confidence|colou?ri[sz]ed|/part_completion/", re.IGNORECASE)
+# Orbbec's `image_unaligned` has no CameraInfo of its own. image_transport_plugins add a `zstd` copy of each image.
+_DERIVED = re.compile(r"(rgb|colou?r)_to_depth|confidence|colou?ri[sz]ed|_unaligned|/zstd$|/part_completion/", re.I)
 Topics = Mapping[str, str]
 
 

@@ -202,8 +202,8 @@ class FrameStream:
         sensor = _sensor(feed, arrival)
         lead = next(each for each in self._feeds if each.latest)
         world = self._settings.target_frame.lstrip("/") or tf.ancestry(_sensor(lead, lead.latest or arrival))[-1]
-        pose, moves = tf.lookup(world, sensor, stamp), tf.moves(world, sensor)
-        if not (moves or settled or self._settings.target_frame):
+        pose = tf.lookup(world, sensor, stamp)
+        if not (tf.may_move(world, sensor) or settled or self._settings.target_frame):
             raise BadFrame("tf", "the rest of the TF tree may be yet to come")
         if (speed := tf.speed(world, sensor, stamp, feed.previous)) > self._settings.max_speed:
             raise BadFrame("too fast", f"the camera moves at {speed:.2f}, past `max_speed` (m/s plus rad/s)")
@@ -211,7 +211,7 @@ class FrameStream:
             Box(tf.lookup(world, frame, stamp) @ rigid(None, centre), np.array(size))
             for frame, size, centre in self._volumes
         )
-        posed = moves or len(self._feeds) > 1 or bool(np.linalg.norm(pose[:3, 3]) > _HOUSING)
+        posed = tf.has_moved(world, sensor) or len(self._feeds) > 1 or bool(np.linalg.norm(pose[:3, 3]) > _HOUSING)
         colour, T_colour_depth = self._colour(feed, arrival)
         paired = info, colour, self._infos.get(camera.colour_info), T_colour_depth
         return Capture(camera, arrival.message, *paired, stamp, world, sensor, pose, posed, excluded)

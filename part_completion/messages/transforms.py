@@ -15,7 +15,7 @@ from part_completion.results import Array
 MAX_LINKS = 2048
 _MEMORY = 10 * SECOND
 _MAX_SAMPLES = 10_000
-_LATE = SECOND // 10  # a sample further back than this means that time has jumped
+_LATE = SECOND // 10  # a sample further back than this may mean that time has jumped
 _LONGEST_GAP = 2 * SECOND
 _SPEED_SPAN = SECOND // 20
 
@@ -29,10 +29,19 @@ class _Link:
     static: bool
     stamps: list[int] = field(default_factory=list)
     poses: list[tuple[float, ...]] = field(default_factory=list)
+    has_moved: bool = False  # drivers may repeat a fixed transform on /tf
+    before_jump: tuple[list[int], list[tuple[float, ...]]] | None = None  # until it is clear that time has jumped
 
     def add(self, stamp: int, pose: tuple[float, ...]) -> None:
-        if self.static or (self.stamps and stamp < self.stamps[-1] - _LATE):
+        self.has_moved |= not self.static and self.poses[-1:] not in ([], [pose])
+        if self.static:
             self.stamps, self.poses = [], []
+        elif self.before_jump and stamp >= self.before_jump[0][-1]:  # it has not: those samples were only late
+            (self.stamps, self.poses), self.before_jump = self.before_jump, None
+        elif self.stamps and stamp < self.stamps[-1] - _LATE:
+            self.before_jump, self.stamps, self.poses = (self.stamps, self.poses), [], []
+        elif self.stamps and stamp > self.stamps[0] + _LATE:
+            self.before_jump = None
         at = slice(bisect_left(self.stamps, stamp), bisect_right(self.stamps, stamp))
         self.stamps[at], self.poses[at] = [stamp], [pose]
         expired = max(bisect_left(self.stamps, stamp - _MEMORY) - 1, len(self.stamps) - _MAX_SAMPLES, 0)
@@ -95,7 +104,7 @@ class TransformBuffer:
         """Time has jumped back: empty the moving links that are still past `stamp`. The tree keeps its shape."""
         for link in self._links.values():
             if not link.static and link.stamps[-1:] > [stamp]:
-                link.stamps, link.poses = [], []
+                link.stamps, link.poses, link.before_jump = [], [], None
 
     def frames(self) -> list[str]:
         return sorted(self._links)
@@ -113,8 +122,11 @@ class TransformBuffer:
         """T_target_source at `stamp`."""
         return self._pose(*self._path(target, source), stamp)
 
-    def moves(self, target: str, source: str) -> bool:
+    def may_move(self, target: str, source: str) -> bool:
         return any(not link.static for side in self._path(target, source) for link in side)
+
+    def has_moved(self, target: str, source: str) -> bool:
+        return any(link.has_moved for side in self._path(target, source) for link in side)
 
     def speed(self, target: str, source: str, stamp: int, previous: int) -> float:
         """Metres plus radians a second, just before `stamp`; as far as an error in that stamp would matter.
