@@ -16,6 +16,13 @@ from part_completion.demo.cell import Cell
 from part_completion.geometry.poses import rigid
 
 MARKUP = "</script><script>document.title='run'</script>"
+# The scorer takes a 99th percentile of 1,000 points, which for one part in ten is over 5% off. It gets more here.
+STEADY_SCORER = """
+import score
+from unittest.mock import patch
+score.surface_error = patch.object(score.sample, "__defaults__", (20_000,))(score.surface_error)
+score.main()
+"""
 
 
 def evaluated(command, root, out, *options):
@@ -128,13 +135,14 @@ def test_the_figures_are_those_of_an_independent_scorer(command, shared, tmp_pat
         cases.write_truth(tmp_path / "cases", folder.name, in_the_answers_form(folder))
     truth = (tmp_path / "cases/truth").rename(tmp_path / "ours")
     ours = evaluated(command, tmp_path, "out", "--truth", truth)[2]["figures"]
-    lines = subprocess.check_output([sys.executable, shared / "bench/score.py", tmp_path, tmp_path / "out"], text=True)
+    scorer = [sys.executable, "-B", "-c", STEADY_SCORER, tmp_path, tmp_path / "out"]
+    lines = subprocess.check_output(scorer, text=True, cwd=shared / "bench")
     theirs = json.loads(lines.splitlines()[-1])
     print(ours, theirs, sep="\n")
     assert ours["failed"] == 0
     common = ours.keys() & theirs.keys()
     assert common >= ({"IoU", "mAP25", "category"} if track == "room" else {"PA", "MA", "CCD", "placed", "median_mm"})
-    # These depend on the points that each samples: the scorer's own median_mm moves by 3% with its seed.
-    sampled = {"CCD": {"rel": 0.15, "abs": 0.02}, "median_mm": {"rel": 0.1, "abs": 0.1}, "IoU": {"abs": 0.5}}
+    # These depend on the points that each samples.
+    sampled = {"CCD": {"rel": 0.15, "abs": 0.02}, "median_mm": {"rel": 0.05, "abs": 0.02}, "IoU": {"abs": 0.5}}
     for name in common:
         assert ours[name] == pytest.approx(theirs[name], **sampled.get(name, {"abs": 0.011})), name

@@ -46,8 +46,11 @@ class Shape:
         return np.linalg.norm(points - self.nearest(points)[0], axis=1)
 
     def error(self, other: Shape) -> float:
-        """Metres between the two surfaces: the 99th percentile, the worse of both ways."""
-        return float(max(np.quantile(a.distances(b.points), 0.99) for a, b in ((self, other), (other, self))))
+        """Metres between the two surfaces: the 99th percentile, the worse of both ways.
+
+        Of a thousand points, ten would decide it, and a board's end may or may not get that many.
+        """
+        return float(max(np.quantile(a.distances(b.dense), 0.99) for a, b in ((self, other), (other, self))))
 
     def resembles(self, other: Shape) -> bool:
         """Whether they are one part, in whatever poses: the same area, and the same spread along each axis."""
