@@ -22,6 +22,7 @@ setup(
     install_requires=[
         "cascadio",
         "lxml",  # trimesh reads 3MF with it
+        "lz4",
         "numba>=0.57",
         "numpy>=1.21",
         "open3d-cpu>=0.18; platform_system == 'Linux' and platform_machine == 'x86_64'",
