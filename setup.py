@@ -18,26 +18,26 @@ setup(
         (f"share/{NAME}/launch", glob("launch/*.launch.py")),
         (f"share/{NAME}/config", glob("config/*")),
     ],
-    # Wide enough to sit beside any ROS's numpy. requirements/ holds the tested versions.
+    # With numpy 1 or 2, as the ROS beside it needs. requirements/ holds the versions that `make` installs.
     install_requires=[
         "cascadio",
         "lxml",  # trimesh reads 3MF with it
         "lz4",
-        "numba>=0.57",
-        "numpy>=1.21",
-        "open3d-cpu>=0.18; platform_system == 'Linux' and platform_machine == 'x86_64'",
-        "open3d>=0.18; platform_system != 'Linux' or platform_machine != 'x86_64'",
+        "numba>=0.60",
+        "numpy>=1.26",
+        "open3d-cpu>=0.19; platform_system == 'Linux' and platform_machine == 'x86_64'",
+        "open3d>=0.19; platform_system != 'Linux' or platform_machine != 'x86_64'",
         "opencv-python-headless>=4.8",
         "pillow>=10.1",
         "pydantic>=2.5",
         "pyyaml",
         "rich",
-        "rosbags>=0.10",
+        "rosbags>=0.11",
         "safetensors",
-        "scipy>=1.10",
+        "scipy>=1.15",  # 1.13 cannot align opposite vectors
         "torch>=2.3",
-        "trimesh>=4",
-        "typer>=0.12",
+        "trimesh>=5.2.6",  # earlier ones refuse some glTF, or misread the units of 3MF
+        "typer>=0.16",
     ],
     extras_require={
         "cuda": ["numba-cuda[cu13]"],

@@ -18,9 +18,9 @@ holds "sys.version_info >= (3, 10)" || { echo "Python 3.10 or newer is needed: s
 "$python" -c "import ensurepip" 2>/dev/null || apt_install python3-venv
 
 if [ -n "${ROS_DISTRO:-}" ]; then
-  # ROS's messages are compiled against its numpy, which therefore stays.
+  # ROS's messages are compiled against its numpy, and load beside any later one of the same major version.
   "$python" -m venv --system-site-packages .venv
-  versions=("numpy==$("$python" -c 'import numpy; print(numpy.__version__)')")
+  versions=("numpy==$("$python" -c 'import numpy; print(numpy.__version__[0])').*")
 else
   "$python" -m venv .venv
   versions=()
