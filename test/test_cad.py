@@ -125,3 +125,74 @@ def test_each_real_cad_file_yields_the_part_that_was_left_out(shared, name, left
     (found,) = filmed(kit, placed(kit, pose, [part.name])).missing
     truth = Triangles([part.mesh.moved(pose @ part.T_assembly_part)])
     assert found.sure and truth.nearest(found.points, 1)[0].max() < 0.002
+
+
+BENCH = {
+    "top": ((0, 0, 0.3), (0.6, 0.4, 0.33)),
+    "side": ((0, 0, 0), (0.03, 0.4, 0.3)),
+    "leg": ((0.55, 0, 0), (0.6, 0.05, 0.3)),
+    "knob": ((0.1, 0.1, 0.33), (0.16, 0.16, 0.39)),
+}
+
+
+@pytest.mark.parametrize(("without", "state"), [((), "present"), (("rail",), "missing")])
+def test_a_part_that_shows_only_through_a_slot_is_judged(without, state):
+    kit = kit_of(
+        case=((0, 0, 0), (0.8, 0.6, 0.02)),
+        lid=((0, 0, 0.2), (0.8, 0.5, 0.203)),
+        flap=((0, 0.512, 0.2), (0.8, 0.6, 0.203)),
+        strip=((0, 0.5, 0.2), (0.6, 0.512, 0.24)),
+        front=((0, 0, 0.02), (0.8, 0.01, 0.2)),
+        back=((0, 0.59, 0.02), (0.8, 0.6, 0.2)),
+        left=((0, 0.01, 0.02), (0.01, 0.59, 0.2)),
+        right=((0.79, 0.01, 0.02), (0.8, 0.59, 0.2)),
+        knob=((0.1, 0.1, 0.203), (0.2, 0.2, 0.3)),
+        rail=((0.01, 0.01, 0.1), (0.79, 0.59, 0.12)),
+    )
+    assert filmed(kit, placed(kit, np.eye(4), without), pitches=(1.1,), views=2).part_states["rail"] == state
+
+
+def test_a_part_is_not_taken_for_present_because_of_the_sheet_that_covers_it():
+    kit = kit_of(**BENCH | {"top": ((0, 0, 0.3), (0.6, 0.4, 0.302))}, rail=((0.15, 0.17, 0.28), (0.45, 0.23, 0.295)))
+    assert filmed(kit, placed(kit, np.eye(4), ["rail"]), pitches=(0.9,)).part_states["rail"] == "unknown"
+
+
+def test_a_board_is_not_sure_where_a_slightly_longer_one_may_belong():
+    kit = kit_of(
+        base=((0, 0, 0), (0.4, 0.3, 0.1)),
+        left=((0, 0, 0.1), (0.1, 0.3, 0.2)),
+        right=((0.3, 0, 0.1), (0.4, 0.3, 0.2)),
+        shorter=((0, 0.1, 0.2), (0.006, 0.2, 0.5)),
+        longer=((0.394, 0.1, 0.2), (0.4, 0.2, 0.51)),
+    )
+    result = filmed(kit, placed(kit, np.eye(4), ["right", "shorter", "longer"]))
+    assert len(result.missing) == 3 and not {"shorter", "longer"} & {part.name for part in result.missing if part.sure}
+
+
+@pytest.mark.parametrize(
+    ("told", "without", "state", "listed", "reason"),
+    [
+        (None, [], "unsure", {}, "cannot be seen"),
+        (0, [], "finished", {}, "no part is missing"),
+        (1, ["rail"], "unsure", {}, "lacks 1 of rail, stay"),
+        (3, ["knob", "rail", "stay"], "unsure", {"knob": True, "rail": False, "stay": False}, "must be missing"),
+        (0, ["knob"], "building", {"knob": True}, "does not fit"),
+    ],
+)
+def test_the_count_in_the_kit_speaks_for_hidden_parts_but_makes_none_sure(told, without, state, listed, reason):
+    kit = kit_of(**BENCH, rail=((0.15, 0.15, 0.27), (0.45, 0.19, 0.3)), stay=((0.15, 0.21, 0.27), (0.45, 0.25, 0.3)))
+    result = filmed(replace(kit, missing=told), placed(kit, np.eye(4), without), pitches=(0.9,))
+    assert result.state == state and reason in result.reason and result.part_states["rail"] == "unknown"
+    assert {part.name: part.sure for part in result.missing} == listed
+
+
+def test_noisy_views_that_end_on_a_bare_side_are_not_taken_for_a_move():
+    shelves = {f"shelf_{n}": ((0.02, 0, z), (0.38, 0.36, z + 0.02)) for n, z in enumerate((0, 0.3, 0.75, 1.18))}
+    sides = {"left": ((0, 0, 0), (0.02, 0.38, 1.2)), "right": ((0.38, 0, 0), (0.4, 0.38, 1.2))}
+    kit = kit_of(**shelves, **sides, back=((0.02, 0.36, 0), (0.38, 0.38, 1.2)))
+    cell = Cell()
+    cell.fitted, others = {}, placed(kit, np.eye(4), ["shelf_2", "shelf_3"])
+    tools = [looking((0.2, 0.2, 0.6), 1.7, yaw, 0.3) for yaw in (-1.9, -1.5, -1.1, -0.6, 0.2, 0.35, 0.5)]
+    result = Watch(cell, kit, view_tolerance=0.0001).sweep(tools, others=others)
+    assert {part.name for part in result.missing} == {"shelf_2", "shelf_3"}
+    assert np.allclose(result.T_world_assembly, np.eye(4), atol=0.005)

@@ -1,9 +1,12 @@
 """The work changes, and the results follow it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cells import FRONT, Watch
 
+from part_completion import Kit
 from part_completion.demo import CAD_KIT, PICTURE_KIT
 from part_completion.demo.cell import TRAY, Cell, around_chair, looking, over_tray
 from part_completion.geometry.poses import about_z, inverse, rigid
@@ -214,3 +217,11 @@ def test_either_kind_of_kit_gives_steps_with_picks_and_follows_a_push(kit):
     fit(watch, "backrest")
     result = watch.show(FRONT)
     assert result.part_states["backrest"] == "present" and result.next_step.place.name.startswith("leg")
+
+
+def test_the_count_in_the_kit_still_holds_as_parts_are_fitted():
+    watch, _ = started(kit=replace(Kit.load(CAD_KIT), missing=2))
+    for name, state in (("leg_1", "building"), ("backrest", "finished")):
+        fit(watch, name)
+        result = watch.sweep()
+        assert result.state == state and "kit.yaml" not in result.reason

@@ -52,12 +52,14 @@ def tally(model: Model, T_world_model: Array, views: Views, solid: Array | None 
     close = telling & (np.abs(seen.measured - seen.depth) * facing < tolerance)
     through, on = counted(seen.depth < seen.clear - _SLACK), counted(close)
 
-    # A hand in a part's place touches its surface here and there. The part itself fills all that is not hidden.
+    # A hand in a part's place touches its surface here and there, and so may a board that covers the place.
+    # The part itself fills all that is not hidden.
     solid = through.sum(axis=0) < on.sum(axis=0) if solid is None else solid
     fills = on >= 0.7 * counted(telling)
-    view, index = np.nonzero(telling & ~close & (~fills & (on > through))[:, witnesses.parts])
+    view, index = np.nonzero(telling & (~fills & (on > through))[:, witnesses.parts])
     hidden = np.zeros_like(close)
     hidden[view, index] = model.triangles.cast(eyes[view], witnesses.points[index] - eyes[view], 0.998, solid)[1] >= 0
+    on = counted(close & ~hidden)
     fills = on >= 0.6 * counted(telling & ~hidden)
 
     held = np.array([Views.excluded(each, T_world_model, witnesses.points) for each in views.keyframes]).reshape(

@@ -60,7 +60,7 @@ class AssemblyFollower:
         if work is None or work.body.lost is not None:
             result = AssemblyResult(kit.name, "searching", doubt, scene.stamp, debug_image=debug_image)
         else:
-            result = report(kit.name, work, self._settings, debug_image)
+            result = report(kit, work, self._settings, debug_image)
 
         state = _State(kit, scene.epoch, work, result, debug_image)
         state = self._caught_up(state)  # mostly without the lock, which would hold up the frames
@@ -85,4 +85,4 @@ class AssemblyFollower:
             work = work.after(keyframe)
         if work.body.lost is not None and state.result.state == "searching":
             return replace(state, work=work)
-        return replace(state, work=work, result=report(state.kit.name, work, self._settings, state.debug_image))
+        return replace(state, work=work, result=report(state.kit, work, self._settings, state.debug_image))

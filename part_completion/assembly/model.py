@@ -12,7 +12,7 @@ import numpy as np
 from part_completion.geometry.kernel import Device
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import box_around, inverse, transform
-from part_completion.geometry.symmetry import own_axes
+from part_completion.geometry.symmetry import own_axes, surface_centre
 from part_completion.geometry.triangles import Triangles
 from part_completion.results import Array
 
@@ -67,6 +67,7 @@ class Model:
         self.tolerance = float(np.clip(0.003 * self.diameter, 0.001, 0.004))  # within it, two surfaces are the same
         self.directions = directions @ axes  # the commonest normals, then the principal axes
         self.meshes = [mesh.moved(self.T_model_source) for mesh in meshes]
+        self.centres = np.array([surface_centre(mesh) for mesh in self.meshes])
         self.triangles = Triangles(self.meshes, device)
         parts = np.repeat(np.arange(self.count), counts)
         samples = self._facing_out(transform(self.T_model_source, points), normals @ axes, parts)

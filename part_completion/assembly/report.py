@@ -7,6 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from part_completion.assembly.fitting.refinement import Estimate
+from part_completion.assembly.headcount import Headcount
+from part_completion.assembly.kit import Kit
 from part_completion.assembly.order import Planner
 from part_completion.assembly.work import GONE, Work
 from part_completion.geometry.poses import rigid, transform
@@ -18,21 +20,21 @@ _PICTURE_SHIFT, _PICTURE_TURN = 0.005, 0.02  # of the product's size, and radian
 _VISIBLE = 0.005  # share of the product's outside: a smaller part may stay unknown for ever
 
 
-def report(kit: str, work: Work, settings: Settings, debug_image: Array | None = None) -> AssemblyResult:
+def report(kit: Kit, work: Work, settings: Settings, debug_image: Array | None = None) -> AssemblyResult:
     product, body, oldest = work.product, work.body, work.stamp - int(settings.max_age * 1e9)
     if body.lost is not None or body.stamp < oldest:
         reason = GONE if body.lost is not None else "the assembly was not seen for `max_age`"
-        return AssemblyResult(kit, "searching", reason, body.stamp, debug_image=debug_image, units=product.units)
+        return AssemblyResult(kit.name, "searching", reason, body.stamp, debug_image=debug_image, units=product.units)
 
     present, missing = body.evidence.present, body.evidence.missing & (body.evidence.stamps >= oldest)
     spreads = np.maximum.reduceat(body.estimate.spread(product.model.witnesses.points), product.model.starts)
     precise = (2 * spreads <= settings.view_tolerance) | product.scanned
     sure = missing & work.vouched & precise & (not work.distrust)
-    order = [part for part in work.order if missing[part]]
-    parts = {part: _missing_part(work, part, bool(sure[part])) for part in order}
+    order, count = [part for part in work.order if missing[part]], Headcount.of(work, kit.missing)
+    parts = {p: _missing_part(work, p, bool(sure[p])) for p in order + np.flatnonzero(count.guessed).tolist()}
     loose = {p: _loose_part(work, p) for p in order if p in work.loose and work.loose[p].stamp >= oldest}
     loose = {} if work.distrust else loose
-    state, reason = _state(work, missing, precise)
+    state, reason = _state(work, missing, precise, count)
     step = _next_step(work, missing, {part: each for part, each in parts.items() if each.sure}, loose)
     if state == "building" and step is None:
         reason += "; but none has a straight way in that is above the floor and shuts no other part out"
@@ -41,9 +43,9 @@ def report(kit: str, work: Work, settings: Settings, debug_image: Array | None =
         for index, part in list(enumerate(product.parts))[product.scanned :]
     }
     return AssemblyResult(
-        kit,
+        kit.name,
         state,
-        reason,
+        reason + count.remark,
         body.stamp,
         body.pose @ product.model.T_model_source,
         tuple(parts.values()),
@@ -56,7 +58,7 @@ def report(kit: str, work: Work, settings: Settings, debug_image: Array | None =
     )
 
 
-def _state(work: Work, missing: Array, precise: Array) -> tuple[AssemblyState, str]:
+def _state(work: Work, missing: Array, precise: Array, count: Headcount) -> tuple[AssemblyState, str]:
     product, unknown = work.product, ~missing & ~work.body.evidence.present
 
     def named(mask: Array) -> str:
@@ -72,9 +74,13 @@ def _state(work: Work, missing: Array, precise: Array) -> tuple[AssemblyState, s
         )
     if (missing & ~precise).any():
         return "unsure", f"the place of {named(missing & ~precise)} is not fixed to `view_tolerance`: look from closer"
+    if count.guessed.any():
+        return "unsure", f"{named(count.guessed)} cannot be seen, but by the count in kit.yaml must be missing"
     if missing.any():
         return "building", f"it lacks {named(missing)}"
-    if unknown.any() and (unseen := unknown & (product.model.exposure > _VISIBLE)).any():
+    if count.unfound:
+        return "unsure", f"by the count in kit.yaml it lacks {count.unfound} of {named(count.suspects)}, none in sight"
+    if unknown.any() and (unseen := unknown & ~count.cleared & (product.model.exposure > _VISIBLE)).any():
         return "unsure", f"nothing is seen to be missing, but {named(unseen)} cannot be seen"
     return "finished", "no part is missing" + (
         f"; too small or hidden to judge: {named(unknown)}" * bool(unknown.any())
@@ -91,7 +97,7 @@ def _missing_part(work: Work, index: int, sure: bool) -> MissingPart:
         score = work.scores[index]
         covariance = covariance + np.diag([_PICTURE_SHIFT * product.model.diameter] * 3 + [_PICTURE_TURN] * 3) ** 2
     box, points = Box(pose @ shape.box.T_world_box, shape.box.size), transform(pose, shape.points)
-    stamp, mesh = min(body.stamp, int(evidence.stamps[index])), part.mesh
+    stamp, mesh = min(body.stamp, int(evidence.stamps[index])) if evidence.missing[index] else None, part.mesh
     return MissingPart(
         part.name, part.file, pose, sure, float(score), box, mesh.vertices, mesh.faces, points, covariance, stamp
     )

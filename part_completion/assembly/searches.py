@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from part_completion.assembly.fitting.rivals import Hypothesis
 from part_completion.assembly.kit import Kit
 from part_completion.assembly.loose import with_loose_parts
 from part_completion.assembly.product import Product
@@ -61,6 +62,7 @@ class Searches:
             if work is not None:
                 work = replace(work, searched=scene.stamp, discord=discord(scene, work.body.since, work.discord))
         if work is not None and work.body.lost is None:
+            work = replace(work, lacked=work.lacked | (work.body.evidence.missing & work.vouched))
             work = with_loose_parts(work, scene, layout, self._settings.view_tolerance)
         return work, doubt
 
@@ -152,10 +154,16 @@ def _registered(product: Product, work: Work | None, scene: Scene, layout: Layou
     if len(views) <= _NEWEST or (work is not None and work.body.lost is None):
         return found
     calm = scene.disagreement < scene.view_tolerance / 2
-    if found and not found.doubt and calm and not first_to_agree(body_of(product, found.best), found.best.views, True):
-        return found
-    newest = since(views.keyframes[-_NEWEST].frame.stamp)
-    moved = first_to_agree(body_of(product, newest.best), views) if newest else 0
+    start = views.keyframes[-_NEWEST].frame.stamp
+    newest: Hypothesis | None
+    if found and not found.doubt and not first_to_agree(body_of(product, found.best), found.best.views, calm):
+        if calm:
+            return found
+        # Any move was slight. A search of so few frames might match a bare side in some other pose.
+        newest = product.finder.polish(replace(found.best, views=views.since(start)), views)
+    else:
+        newest = again.best if (again := since(start)) else None
+    moved = first_to_agree(body_of(product, newest), views) if newest else 0
     return since(moved) if 0 < moved <= scene.stamp else found
 
 

@@ -9,9 +9,9 @@ from itertools import compress
 import numpy as np
 
 from part_completion.geometry.clouds import Surface
-from part_completion.geometry.kernel import Kernel
+from part_completion.geometry.kernel import Kernel, fetched, resident, zeros
 from part_completion.geometry.planes import Plane
-from part_completion.geometry.poses import inverse, transform
+from part_completion.geometry.poses import inverse, transform, unit
 from part_completion.results import Array
 from part_completion.scene.detection import Cluster, Layout
 from part_completion.scene.map import Scene
@@ -39,6 +39,14 @@ class Rays:
 
     def __getitem__(self, chosen: Array) -> Rays:
         return Rays(*(each[chosen] for each in vars(self).values()))
+
+    def fanned(self) -> Rays:
+        """Nine for each: itself, and those a pixel away."""
+        across = unit(np.cross(self.directions, np.eye(3)[np.abs(self.directions).argmin(axis=1)]))
+        axes = np.stack([across, unit(np.cross(self.directions, across))], axis=1)
+        steps = (np.indices((3, 3)).reshape(2, 9).T - 1) @ axes * (self.widths / self.depths)[:, None, None]
+        fan = self[np.arange(len(self.depths)).repeat(9)]
+        return replace(fan, directions=fan.directions + steps.reshape(-1, 3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +105,11 @@ class Views:
         return np.full(points.shape[:-1], np.inf) if self.floor is None else self.floor.heights(points)
 
     def look(self, points: Array) -> Glimpses:
-        found, points = np.zeros((len(self), 5, len(points))), np.ascontiguousarray(points, np.float64)
-        for each, row in zip(self.keyframes, found, strict=True):
-            _look(self.sightings.device, len(points), points, each.camera, *each.images, out=(row,))
+        device = self.sightings.device
+        rows, places = zeros(device, (len(self), 5, len(points))), resident(device, np.asarray(points, np.float64))
+        for view, each in enumerate(self.keyframes):
+            _look(device, len(points), places, each.camera, *each.images, out=(rows[view],))
+        found = fetched(rows)
         return Glimpses(found[:, 0], found[:, 1], found[:, 2], found[:, 3:].transpose(0, 2, 1))
 
     def confirmed(self, scan: Surface) -> Surface:
@@ -111,10 +121,11 @@ class Views:
         on = ((seen.measured > 0) & (np.abs(beyond) <= 1)).sum(axis=0)
         return scan[on > 0.7 * (beyond > 1).sum(axis=0)]
 
-    def rays_at(self, points: Array, most: int) -> Rays:
-        """The pixels, in any view, that `points` fall in and that hold a measurement."""
+    def rays_at(self, points: Array, most: int, *, unhidden: bool = False) -> Rays:
+        """The pixels, in any view, that `points` fall in and that hold a measurement; if `unhidden`, no nearer one."""
         seen = self.look(points)
-        view, index = np.nonzero(seen.measured > 0)
+        nearest = np.maximum(seen.depth - 3 * depth_noise(seen.depth), 0) if unhidden else 0
+        view, index = np.nonzero(seen.measured > nearest)
         unique = np.unique(view * 2.0**32 + seen.pixels[view, index] @ [1, 2.0**16], return_index=True)[1]
         view, index = (each[unique[:: len(unique) // most + 1]] for each in (view, index))
         depths = seen.measured[view, index]

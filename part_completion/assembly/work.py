@@ -34,6 +34,7 @@ class Work:
     loose: dict[int, Body] = field(default_factory=dict)  # by the part that each is
     lain: dict[int, Array] = field(default_factory=dict)  # the last T_world_part that each loose part was given
     loose_since: int = 0  # before this, frames may show parts that have since been picked up
+    lacked: Array | bool = False  # (P,) the parts that have ever been surely missing
     scores: Array | None = None  # (P,) from a search that gives its own
 
     @property

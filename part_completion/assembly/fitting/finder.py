@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -85,7 +86,6 @@ class Finder:
 
     def fit(self, poses: Array, scores: Array, views: Views) -> Fit | None:
         """Refine the best rough poses, and let the views choose among them."""
-        model = self.model
         contenders = [self.examine(pose, views) for pose in poses[scores >= _CLOSE * scores[0]][:_RIVALS]]
         left = [each for each in contenders if each.evidence.present.any()]
         if not left:
@@ -93,19 +93,30 @@ class Finder:
         best, duels = self._tournament(left, finely=False)
         # A flush part that is taken for present shifts a pose, which then loses. The favourite gets a second hearing.
         others = [each for each in duels if not duels[each].won or each is left[0]]
-        best = self.polish(best, views)
-        # Where the choice would move a missing part, it is worth a closer look.
-        if model.count > 1:
-            close = [each for each in others if disputed(model, best, each, finely=True).any()][:_FINALISTS]
-        else:
-            close = [each for each in others if not duels[each].same][:_FINALISTS]
-        duels = {each: duels[each] for each in others if each not in close}
-        best, finals = self._tournament([best, *(self.polish(each, views) for each in close)], finely=True)
-        duels = {each: result for each, result in (duels | finals).items() if not result.won}
+        best, duels = self._finals(self.polish(best, views), {each: duels[each] for each in others}, views)
         return Fit(
-            without_play(model, best),
+            without_play(self.model, best),
             *(tuple(each for each in duels if duels[each].same == same) for same in (True, False)),
         )
+
+    def _finals(
+        self, best: Hypothesis, heats: dict[Hypothesis, Duel], views: Views
+    ) -> tuple[Hypothesis, dict[Hypothesis, Duel]]:
+        """A closer look at the rivals that would move a missing part. Returns the winner, and all it does not beat."""
+        model, finals = self.model, dict[Hypothesis, Duel]()
+
+        def matters(each: Hypothesis) -> bool:
+            return bool(disputed(model, best, each, finely=True).any()) if model.count > 1 else not heats[each].same
+
+        # A new winner may be at odds with rivals that did not matter to the last.
+        while close := list(islice(filter(matters, heats), _FINALISTS)):
+            heats = {each: result for each, result in heats.items() if each not in close}
+            entrants = [best, *finals, *(self.polish(each, views) for each in close)]
+            best, finals = self._tournament(entrants, finely=True)
+            finals = {each: result for each, result in finals.items() if not result.won}
+            if best is entrants[0] and (len(close) < _FINALISTS or len(finals) >= _FINALISTS):
+                break
+        return best, finals | {each: result for each, result in heats.items() if not result.won}
 
     def _tournament(self, entrants: list[Hypothesis], *, finely: bool) -> tuple[Hypothesis, dict[Hypothesis, Duel]]:
         """The winner, and how it fares against each of the others."""

@@ -18,6 +18,7 @@ _UNEXPLAINED, _SEEN_THROUGH = 5.0, 10.0  # the most that a pixel costs, in varia
 _SAMPLES, _RAYS = 2000, 2500
 _SAME = 0.005  # share of the surface in which equal shapes may differ
 _NEAR_ENOUGH = 0.0045  # metres between two places for a part that count as one
+_NEIGHBOURS = 3  # parts about a place, of which one may be its like
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +126,17 @@ def disputed(model: Model, best: Hypothesis, rival: Hypothesis, *, finely: bool 
     """(P,) the parts that `best` lacks, and in whose places `rival` does not lack their like."""
     reach, share = (model.tolerance / 2, 0.0) if finely else (min(0.015 * model.diameter, _NEAR_ENOUGH), 0.008)
     found, T_rival_best = np.zeros(model.count, bool), inverse(rival.pose) @ best.pose
-    for part in np.flatnonzero(best.evidence.missing):
-        alike = ~rival.evidence.present & (np.abs(model.areas / model.areas[part] - 1) < 0.05)
-        points = transform(T_rival_best, model.samples.points[model.samples.parts == part][:600])
-        found[part] = np.isinf(model.triangles.nearest(points, reach, alike)[0]).mean() > share
+
+    def lies_on(part: int, other: int, move: Array) -> bool:
+        points = transform(move, model.samples.points[model.samples.parts == part][:600])
+        return bool(np.isinf(model.triangles.nearest(points, reach, model.only(other))[0]).mean() <= share)
+
+    for part in np.flatnonzero(best.evidence.missing).tolist():
+        near = np.linalg.norm(model.centres - transform(T_rival_best, model.centres[part]), axis=1)
+        found[part] = not any(
+            # Both ways, since a shorter board lies on a longer one.
+            lies_on(part, other, T_rival_best) and lies_on(other, part, inverse(T_rival_best))
+            for other in np.argsort(near)[:_NEIGHBOURS].tolist()
+            if not rival.evidence.present[other]
+        )
     return found

@@ -9,7 +9,7 @@ import numpy as np
 from part_completion.assembly.fitting.voting import FACINGS
 from part_completion.assembly.model import Model
 from part_completion.geometry.clouds import Surface
-from part_completion.geometry.kernel import Kernel, inlined, resident
+from part_completion.geometry.kernel import Kernel, inlined, resident, zeros
 from part_completion.geometry.poses import inverse, rigid
 from part_completion.results import Array
 
@@ -24,15 +24,16 @@ class Table:
         self._model, self.cell, samples = model, model.diameter / _CELLS, model.samples
         shape = 2 * (np.ceil(model.half / self.cell).astype(int) + _REACH) + 1
         sites = np.column_stack([samples.points / self.cell, samples.normals, np.sqrt(samples.areas) / self.cell])
-        nearest, squares = np.full((6, *shape), -1, np.int32), np.full((6, *shape), _REACH**2, np.float32)
+        nearest = resident(model.device, np.full((6, *shape), -1, np.int32))
+        squares = resident(model.device, np.full((6, *shape), _REACH**2, np.float32))
         facing = np.ascontiguousarray(FACINGS @ samples.normals.T > 0.4)
-        _fill(model.device, 6, sites, facing, out=(nearest, squares))
-        self._table = resident(model.device, nearest), resident(model.device, sites)
+        self._table = nearest, resident(model.device, sites)
+        _fill(model.device, 6, self._table[1], facing, out=(nearest, squares))
 
     def settle(self, poses: Array, scan: Surface, widths: tuple[float, ...]) -> Array:
         """Point-to-plane steps on (K, 4, 4) poses, one for each of `widths`: how many cells off they may then be."""
         back, scan_arrays = self._in_cells(poses, scan)
-        scratch = np.zeros((len(poses), 7, 7))
+        scratch = zeros(self._model.device, (len(poses), 7, 7))
         _settle(self._model.device, len(poses), *self._table, *scan_arrays, np.array(widths), out=(back, scratch))
         left, _, right = np.linalg.svd(back[:, :3, :3])
         return rigid(translation=scan.points[0]) @ inverse(rigid(left @ right, back[:, :3, 3] * self.cell))

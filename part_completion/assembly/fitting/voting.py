@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from part_completion.assembly.model import Model
 from part_completion.geometry.clouds import Surface
-from part_completion.geometry.kernel import Kernel, inlined
+from part_completion.geometry.kernel import Kernel, inlined, zeros
 from part_completion.geometry.poses import rigid
 from part_completion.geometry.symmetry import common_normals, distinct_directions, frame_along, principal_axes
 from part_completion.results import Array
@@ -68,32 +68,24 @@ class Ballot:
         """The (count, 4, 4) poses T_world_model with most votes. Give the scan's points in random order."""
         centre, voters = scan.points.mean(axis=0), scan[np.arange(min(len(scan), _VOTERS))]
         lanes = min(len(rotations), 1024 if self._device == "cuda" else 8)
-        urns = np.zeros((lanes, int(np.prod(2 * self._half + 1))), np.uint8)
+        urns = zeros(self._device, (lanes, int(np.prod(2 * self._half + 1))), np.uint8)
         peaks = np.zeros((len(rotations), _PEAKS, 4))
-        points, normals = (voters.points - centre) / self._cell, voters.normals.astype(np.float64)
+        points = (voters.points - centre) / self._cell
+        near = np.linalg.norm(points, axis=1) <= _CELLS
+        offsets = (np.rint(points[near] @ rotations) @ self._strides).astype(np.int64)
+        facings = (voters.normals[near] @ (rotations @ FACINGS.T)).argmax(axis=2)
         grid = self._cells, self._starts, self._strides, self._inner
-        _vote(self._device, lanes, np.ascontiguousarray(rotations), points, normals, *grid, out=(urns, peaks))
+        _vote(self._device, lanes, offsets, facings, *grid, out=(urns, peaks))
         best = np.argsort(-peaks[..., 3].ravel(), kind="stable")[:count]
         turns, places = rotations[best // _PEAKS], peaks.reshape(-1, 4)[best, :3] * self._cell
         return rigid(turns, centre - (turns @ places[..., None])[..., 0])
 
 
-@inlined
-def _turned_back(turns: Array, k: int, vectors: Array, i: int) -> tuple[float, float, float]:
-    x, y, z = vectors[i, 0], vectors[i, 1], vectors[i, 2]
-    return (
-        turns[k, 0, 0] * x + turns[k, 1, 0] * y + turns[k, 2, 0] * z,
-        turns[k, 0, 1] * x + turns[k, 1, 1] * y + turns[k, 2, 1] * z,
-        turns[k, 0, 2] * x + turns[k, 1, 2] * y + turns[k, 2, 2] * z,
-    )
-
-
 @Kernel
 def _vote(
     lane: int,
-    turns: Array,
-    points: Array,
-    normals: Array,
+    offsets: Array,
+    facings: Array,
     cells: Array,
     starts: Array,
     strides: Array,
@@ -104,15 +96,9 @@ def _vote(
     """The urn is wider than the model, so that no vote needs a test of bounds. Only its inside is read and cleared."""
     urn = urns[lane]
     middle = urn.shape[0] // 2
-    for k in range(lane, turns.shape[0], urns.shape[0]):
-        for i in range(points.shape[0]):
-            x, y, z = _turned_back(turns, k, points, i)
-            if max(abs(x), abs(y), abs(z)) > _CELLS:
-                continue
-            nx, ny, nz = _turned_back(turns, k, normals, i)
-            axis, along = (0, nx) if abs(nx) > max(abs(ny), abs(nz)) else (1, ny) if abs(ny) > abs(nz) else (2, nz)
-            facing = axis if along > 0 else axis + 3
-            offset = int(round(x)) * strides[0] + int(round(y)) * strides[1] + int(round(z))
+    for k in range(lane, offsets.shape[0], urns.shape[0]):
+        for i in range(offsets.shape[1]):
+            offset, facing = offsets[k, i], facings[k, i]
             for c in range(starts[facing], starts[facing + 1]):
                 urn[np.uint64(cells[c] - offset)] = np.uint8(urn[np.uint64(cells[c] - offset)] + 1 & 255)
         for a in range(-inner[0], inner[0] + 1):
