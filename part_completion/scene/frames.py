@@ -15,13 +15,14 @@ from part_completion.scene.sightings import NOISE_AT_0, NOISE_GROWTH
 
 MAX_MAPPED_PIXELS = 2_100_000  # full HD. The map keeps tens of frames, so this bounds its memory
 _MAX_DEPTH_BITS = int(np.float32(200).view(np.int32))  # past 200 m, a value marks a pixel with no return
+_HUGE = 4 << 20  # bytes, from which numpy asks Linux for huge pages
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 
 
-def prepared(frame: Frame) -> Frame:
+def prepared(frame: Frame) -> tuple[Frame, Array]:
     """A copy with the types that the kernels were compiled for, and no depth inside its excluded boxes.
 
-    A very large frame is thinned. Callers may reuse their buffers.
+    A very large frame is thinned. Callers may reuse their buffers. With it comes room for its keyframe's `clear`.
     """
     depth, colour = np.asarray(frame.depth), None if frame.colour is None else np.asarray(frame.colour)
     k, pose = (np.array(matrix, np.float64, order="C") for matrix in (frame.intrinsics, frame.T_world_camera))
@@ -35,12 +36,21 @@ def prepared(frame: Frame) -> Frame:
     step = math.ceil(math.sqrt(depth.size / MAX_MAPPED_PIXELS))
     k[:2] /= step
     given = np.require(depth[::step, ::step], np.float32, ["C", "A", "W"])
-    depth = np.empty_like(given)
-    colour = None if colour is None else np.array(colour[::step, ::step], np.uint8, order="C")
+    depth, clear, kept_colour = _room(*given.shape)
+    if colour is not None:
+        kept_colour[...], colour = colour[::step, ::step], kept_colour
     _copy_valid("cpu", depth.size, given.reshape(-1).view(np.int32), out=(depth.reshape(-1).view(np.int32),))
     for box in frame.excluded:
         _exclude(box, depth, k, pose)
-    return replace(frame, depth=depth, intrinsics=k, T_world_camera=pose, colour=colour, stamp=int(frame.stamp))
+    return replace(frame, depth=depth, intrinsics=k, T_world_camera=pose, colour=colour, stamp=int(frame.stamp)), clear
+
+
+def _room(height: int, width: int) -> tuple[Array, Array, Array]:
+    """Two float images and a colour one, in one block: faulting in small pages would take a third of fusion's time."""
+    pixels = height * width
+    block = np.empty(_HUGE if _HUGE // 2 < 11 * pixels < _HUGE else 11 * pixels, np.uint8)
+    first, second = block[: 8 * pixels].view(np.float32).reshape(2, height, width)
+    return first, second, block[8 * pixels : 11 * pixels].reshape(height, width, 3)
 
 
 def _exclude(box: Box, depth: Array, k: Array, T_world_camera: Array) -> None:

@@ -76,9 +76,9 @@ class SceneMap:
 
     def add(self, frame: Frame) -> None:
         """Fuse a frame, into a fresh map if time ran back, the fixed frame jumped, or an unposed camera moved."""
-        frame, before = prepared(frame), self._latest.get(frame.camera)
+        (frame, room), before = prepared(frame), self._latest.get(frame.camera)
         waited = frame.stamp - before.frame.stamp if before else 0
-        keyframe = Keyframe.of(frame, min(max(waited // _NANOSECONDS_A_VOTE, 1), MAX_TRUST), self._device)
+        keyframe = Keyframe.of(frame, min(max(waited // _NANOSECONDS_A_VOTE, 1), MAX_TRUST), self._device, room)
         if waited < 0 or not self._holds(frame) or (before and pose_jumped(before, keyframe)):
             self.reset()
         if self._surfels.fuse(keyframe) > _CAMERA_MOVED and not frame.posed:

@@ -44,9 +44,9 @@ class Keyframe:
     device: Device
 
     @classmethod
-    def of(cls, frame: Frame, votes: int = 1, device: Device = "cpu") -> Keyframe:
+    def of(cls, frame: Frame, votes: int = 1, device: Device = "cpu", room: Array | None = None) -> Keyframe:
         # The nearest of the neighbours: outlines are ragged, and a hole is not free space.
-        clear = cv2.erode(frame.depth, np.ones((3, 3), np.uint8))
+        clear = cv2.erode(frame.depth, np.ones((3, 3), np.uint8), room)
         _less_noise("cpu", clear.size, out=(clear.reshape(-1),))
         return cls(frame, clear, votes, device)
 
