@@ -6,9 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from part_completion.geometry.kernel import Kernel
 from part_completion.geometry.poses import inverse, transform, unit
 from part_completion.results import Array, Frame
-from part_completion.scene.sightings import FREE, Keyframe, Sightings, depth_noise, views_apart
+from part_completion.scene.sightings import (
+    FREE,
+    NOISE_AT_0,
+    NOISE_GROWTH,
+    Keyframe,
+    Sightings,
+    depth_noise,
+    views_apart,
+)
 
 _JUMP = 0.05  # metres plus radians: a smaller jump is left to `disagreement`
 _MIN_CONFLICT = 0.01  # share of the image
@@ -23,11 +32,10 @@ def pose_jumped(before: Keyframe, after: Keyframe) -> bool:
     poses = before.frame.T_world_camera, after.frame.T_world_camera
     if views_apart(*poses) < _JUMP:
         return False
-    earlier, later = (_points(each.frame, _lattice(each.frame, 32)) for each in (before, after))
 
     def conflict(T_after_before: Array) -> float:
-        forward, back = transform(T_after_before, earlier), transform(inverse(T_after_before), later)
-        return max(_seen_through(forward, after), _seen_through(back, before))
+        forward = _seen_through(before.frame, T_after_before, after)
+        return max(forward, _seen_through(after.frame, inverse(T_after_before), before))
 
     if_moved = conflict(inverse(poses[1]) @ poses[0])
     return if_moved > _MIN_CONFLICT and if_moved > 4 * conflict(np.eye(4))
@@ -89,11 +97,28 @@ def _offset(source: Frame, target: Frame) -> float | None:
     return float(np.linalg.norm(twist[:3]))
 
 
-def _seen_through(points: Array, keyframe: Keyframe) -> float:
-    """The share of `points`, in the camera's frame, that it saw through."""
-    pixels, landed = _projected(points, keyframe.frame)
-    depth, clear = points[landed, 2], keyframe.clear[pixels[landed, 1], pixels[landed, 0]]
-    return np.count_nonzero(clear > 1.02 * depth + depth_noise(depth)) / max(len(depth), 100)
+def _seen_through(source: Frame, T_target_source: Array, target: Keyframe) -> float:
+    """The share of a lattice of the source's points that the target saw through."""
+    step, to_target = max(1, source.depth.shape[1] // 32), target.frame.intrinsics @ T_target_source[:3]
+    to_target[:, :3] = to_target[:, :3] @ np.linalg.inv(source.intrinsics) * (step, step, 1)
+    sparse, counts = source.depth[::step, ::step].copy(), np.zeros(2)
+    _count_through("cpu", 1, sparse, to_target, target.frame.depth, target.clear, out=(counts,))
+    return counts[1] / max(counts[0], 100)
+
+
+@Kernel
+def _count_through(_: int, sparse: Array, m: Array, depth: Array, clear: Array, counts: Array) -> None:
+    """How many pixels land on a measurement, and how many well before it. `m` takes (u z, v z, z) across."""
+    for v in range(sparse.shape[0]):
+        for u in range(sparse.shape[1]):
+            z = sparse[v, u]
+            w = (m[2, 0] * u + m[2, 1] * v + m[2, 2]) * z + m[2, 3]
+            if z > 0 and w > 0:
+                across = ((m[0, 0] * u + m[0, 1] * v + m[0, 2]) * z + m[0, 3]) / w + 0.5
+                down = ((m[1, 0] * u + m[1, 1] * v + m[1, 2]) * z + m[1, 3]) / w + 0.5
+                if 0 <= across < depth.shape[1] and 0 <= down < depth.shape[0]:
+                    counts[0] += depth[int(down), int(across)] > 0
+                    counts[1] += clear[int(down), int(across)] > 1.02 * w + NOISE_AT_0 + NOISE_GROWTH * w * w
 
 
 def _lattice(frame: Frame, columns: int) -> Array:

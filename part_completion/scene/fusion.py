@@ -8,6 +8,7 @@ from __future__ import annotations
 from itertools import product
 from typing import Any
 
+import numba
 import numpy as np
 
 from part_completion.geometry.clouds import Surface
@@ -116,9 +117,18 @@ def _numbers(matrix: Array) -> tuple[Any, ...]:
     return tuple(matrix.ravel().tolist())
 
 
+@numba.njit(nogil=True, cache=True)
 def _one_per_key(keys: Array) -> Array:
     """The index of the first of each key but 0, in their order: that keeps neighbours together in memory."""
-    starts = np.flatnonzero((keys != 0) & np.append(True, keys[1:] != keys[:-1]))
-    order = np.argsort(keys[starts])
-    ranked = keys[starts[order]]
-    return np.sort(np.minimum.reduceat(starts[order], np.flatnonzero(np.diff(ranked, prepend=0))))
+    size = 4 << int(
+        np.log2(1 + (keys != 0).sum())
+    )  # of a hash table, under half full: sorting takes four times as long
+    table, firsts, count = np.zeros(size, np.int64), np.empty(size, np.int64), 0
+    for index, key in enumerate(keys):
+        if key != 0:
+            slot = (key ^ key >> 29) * 0x2545F4914F6CDD1D >> 32 & size - 1
+            while table[slot] != 0 and table[slot] != key:
+                slot = (slot + 1) & size - 1
+            if table[slot] == 0:
+                table[slot], firsts[count], count = key, index, count + 1
+    return firsts[:count]
