@@ -196,3 +196,19 @@ def test_noisy_views_that_end_on_a_bare_side_are_not_taken_for_a_move():
     result = Watch(cell, kit, view_tolerance=0.0001).sweep(tools, others=others)
     assert {part.name for part in result.missing} == {"shelf_2", "shelf_3"}
     assert np.allclose(result.T_world_assembly, np.eye(4), atol=0.005)
+
+
+@pytest.mark.parametrize(("name", "shift"), [("leg_2", (0.01, 0, 0)), ("backrest", (0, 0, 0.04))])
+def test_a_product_with_a_part_out_of_place_is_not_finished(name, shift):
+    kit = Kit.load(CAD_KIT)
+    part = next(part for part in kit.parts if part.name == name)
+    result = filmed(kit, [*placed(kit, np.eye(4), [name]), part.mesh.moved(rigid(None, shift) @ part.T_assembly_part)])
+    assert result.state != "finished" and name in result.reason and "out of place" in result.reason
+    assert not result.missing
+
+
+def test_a_kit_that_holds_the_whole_product_as_one_more_part_is_explained():
+    kit = kit_of(**BENCH)
+    whole = Mesh.joined(placed(kit, np.eye(4)))
+    result = filmed(replace(kit, parts=(*kit.parts, KitPart("all", "all", whole, 1, np.eye(4)))), [whole], views=3)
+    assert result.state == "searching" and "the whole product" in result.reason

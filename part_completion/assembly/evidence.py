@@ -96,6 +96,11 @@ class Evidence:
         return (self.through >= self.least) & (self.through > 4 * self.on) & (self.through > self.blank)
 
     @property
+    def askew(self) -> Array:
+        """The parts that are both seen and seen through, as one is that was fitted out of place."""
+        return ~self.missing & (self.on >= self.least) & (self.through >= np.maximum(0.15 * self.on, self.least))
+
+    @property
     def conflict(self) -> float:
         """The share of what should be built that was seen through."""
         through = self.through[~self.missing].sum()
@@ -208,7 +213,9 @@ def _scrutinised(evidence: Evidence, model: Model, T_world_model: Array, views: 
     for part in np.flatnonzero(~plain & ~evidence.missing & usable.any(axis=0)).tolist():
         states[part] = scrutinise(model, T_world_model, views.among(usable[:, part]), part, evidence.was_present)
     stamp = views.keyframes[-1].frame.stamp
-    return evidence.asserted((states == "present") & ~evidence.was_present, states == "missing", stamp)
+    return evidence.asserted(
+        (states == "present") & ~evidence.was_present & ~evidence.askew, states == "missing", stamp
+    )
 
 
 def _judge_by_cloud(model: Model, cloud: Array) -> Evidence:

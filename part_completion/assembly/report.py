@@ -78,6 +78,8 @@ def _state(work: Work, missing: Array, precise: Array, count: Headcount) -> tupl
         return "unsure", f"{named(count.guessed)} cannot be seen, but by the count in kit.yaml must be missing"
     if missing.any():
         return "building", f"it lacks {named(missing)}"
+    if work.body.evidence.askew.any() and not product.scanned:
+        return "unsure", f"the camera sees through some of {named(work.body.evidence.askew)}: it may be out of place"
     if count.unfound:
         return "unsure", f"by the count in kit.yaml it lacks {count.unfound} of {named(count.suspects)}, none in sight"
     if unknown.any() and (unseen := unknown & ~count.cleared & (product.model.exposure > _VISIBLE)).any():

@@ -169,8 +169,11 @@ def _registered(product: Product, work: Work | None, scene: Scene, layout: Layou
 
 def _doubt(product: Product, found: Registration | None) -> str:
     if found is None:
-        return _NO_MATCH
-    present = np.flatnonzero(found.best.evidence.present)
+        doubled = (product.model.gaps < product.model.tolerance / 10).mean() > 0.9
+        return _NO_MATCH + ", whose parts all lie on others: is one of them the whole product?" * bool(doubled)
+    present, askew = np.flatnonzero(found.best.evidence.present), np.flatnonzero(found.best.evidence.askew)
+    if found.doubt and len(askew) == 1 < len(present) and not product.scanned:
+        return f"{found.doubt}; {product.parts[askew[0]].name} may be out of place"
     if not found.doubt and len(present) == 1 and not product.scanned and not product.planner.may_start_with(present[0]):
         return f"only {product.parts[present[0]].name} is in view, and on its own it counts as a loose part"
     return found.doubt

@@ -9,7 +9,6 @@ from itertools import compress
 import numpy as np
 
 from part_completion.geometry.clouds import Surface
-from part_completion.geometry.kernel import Kernel, fetched, resident, zeros
 from part_completion.geometry.planes import Plane
 from part_completion.geometry.poses import inverse, transform, unit
 from part_completion.results import Array
@@ -105,11 +104,7 @@ class Views:
         return np.full(points.shape[:-1], np.inf) if self.floor is None else self.floor.heights(points)
 
     def look(self, points: Array) -> Glimpses:
-        device = self.sightings.device
-        rows, places = zeros(device, (len(self), 5, len(points))), resident(device, np.asarray(points, np.float64))
-        for view, each in enumerate(self.keyframes):
-            _look(device, len(points), places, each.camera, *each.images, out=(rows[view],))
-        found = fetched(rows)
+        found = self.sightings.look(points)
         return Glimpses(found[:, 0], found[:, 1], found[:, 2], found[:, 3:].transpose(0, 2, 1))
 
     def confirmed(self, scan: Surface) -> Surface:
@@ -180,16 +175,3 @@ def scene_since(scene: Scene, stamp: int) -> Scene:
 
 def _since(sightings: Sightings, stamp: int) -> Sightings:
     return Sightings(tuple(each for each in sightings.keyframes if each.frame.stamp >= stamp), sightings.device)
-
-
-@Kernel.light(20_000)
-def _look(i: int, points: Array, camera: Array, depth: Array, clear: Array, found: Array) -> None:
-    x, y, z = points[i, 0], points[i, 1], points[i, 2]
-    w = camera[2, 0] * x + camera[2, 1] * y + camera[2, 2] * z + camera[2, 3]
-    if w <= 0:
-        return
-    u = (camera[0, 0] * x + camera[0, 1] * y + camera[0, 2] * z + camera[0, 3]) / w + 0.5
-    v = (camera[1, 0] * x + camera[1, 1] * y + camera[1, 2] * z + camera[1, 3]) / w + 0.5
-    if 0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]:
-        found[0, i], found[1, i], found[2, i] = w, depth[int(v), int(u)], clear[int(v), int(u)]
-        found[3, i], found[4, i] = int(u), int(v)
