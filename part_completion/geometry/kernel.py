@@ -18,6 +18,7 @@ from part_completion.results import Array, InputError
 
 Device = Literal["cpu", "cuda"]
 Resident = Any  # an array in the device's memory; on the CPU, a plain array
+Rows = tuple[Any, ...]  # a small matrix, row by row: as an argument it needs no transfer, and stays in registers
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CORES = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
@@ -73,6 +74,10 @@ def zeros(device: Device, shape: int | tuple[int, ...], dtype: DTypeLike = np.fl
     if array.nbytes:
         device_memset(array, 0, array.nbytes)
     return array
+
+
+def rows_of(matrix: Array) -> Rows:
+    return tuple(matrix.ravel().tolist())
 
 
 def fetched(array: Resident) -> Array:

@@ -6,13 +6,12 @@ Unlike a signed distance field, surfels keep both faces of a thin board and the 
 from __future__ import annotations
 
 from itertools import product
-from typing import Any
 
 import numba
 import numpy as np
 
 from part_completion.geometry.clouds import Surface
-from part_completion.geometry.kernel import Device, Resident, fetched, resident, zeros
+from part_completion.geometry.kernel import Device, Resident, fetched, rows_of, zeros
 from part_completion.geometry.poses import transform
 from part_completion.results import Array
 from part_completion.scene import surfel_kernels as kernels
@@ -20,8 +19,6 @@ from part_completion.scene.sightings import Keyframe
 
 MAX_SURFELS = 1_000_000
 FINEST = 4  # surfels along a voxel's edge, close to the camera
-GREY = 170
-_NO_COLOUR = np.full((1, 1, 3), GREY, np.uint8)
 _EVERYWHERE = np.array([[-1e9] * 3, [1e9] * 3])
 
 
@@ -41,27 +38,26 @@ class Surfels:
 
     def fuse(self, keyframe: Keyframe) -> float:
         """Refine, clear and extend the surface. Returns the share of the surfels in sight that were seen through."""
-        frame, device, (depth, clear) = keyframe.frame, self._device, keyframe.images
+        frame, device, (_, depth, clear), colour = keyframe.frame, self._device, keyframe.sight, keyframe.colour
         if self.origin is None:
             self.origin = frame.T_world_camera[:3, 3].copy()
         pose, camera = frame.T_world_camera.copy(), keyframe.camera.copy()
         pose[:3, 3] -= self.origin
         camera[:, 3] += camera[:, :3] @ self.origin
-        colour = resident(device, _NO_COLOUR if frame.colour is None else frame.colour)
         stride, first, last = self._lattice(keyframe)
         if (last <= first).any():
             return 0.0
-        view = _numbers(frame.intrinsics[[0, 1, 0, 1], [0, 1, 2, 2]]), _numbers(pose[:3])
+        view = rows_of(frame.intrinsics[[0, 1, 0, 1], [0, 1, 2, 2]]), rows_of(pose[:3])
         spacing, self._fused = (self._voxel, self._finest, stride), self._fused + 1
         turn = self._fused if self._bounds is _EVERYWHERE else -1
 
         rows, columns = (-(-side // stride) for side in depth.shape)
         covered, judged = zeros(device, (rows, 1 + columns), np.uint8), zeros(device, self._used + 1, np.uint8)
-        inputs = depth, clear, colour, *view, _numbers(camera), *spacing, turn, keyframe.votes, frame.stamp
+        inputs = depth, clear, colour, *view, rows_of(camera), *spacing, turn, keyframe.votes, frame.stamp
         kernels.update(device, self._used, *inputs, out=(self._surfels, self._stamps, judged, covered))
 
-        cells = zeros(device, _numbers(last - first), np.int64)
-        reach = _numbers(first), _numbers(self._bounds - self.origin), self._max_range
+        cells = zeros(device, rows_of(last - first), np.int64)
+        reach = rows_of(first), rows_of(self._bounds - self.origin), self._max_range
         kernels.propose(device, cells.size, depth, covered, *view, *reach, *spacing, out=(cells,))
         verdicts, chosen = fetched(judged), _one_per_key(fetched(cells).ravel())[: MAX_SURFELS // 2]
         slots = self._slots(np.flatnonzero(verdicts[:-1] == kernels.EMPTY), len(chosen))
@@ -111,10 +107,6 @@ class Surfels:
         grown = zeros(self._device, (min(4 * self._used, MAX_SURFELS), *array.shape[1:]), array.dtype)
         grown[: len(array)] = array
         return grown
-
-
-def _numbers(matrix: Array) -> tuple[Any, ...]:
-    return tuple(matrix.ravel().tolist())
 
 
 @numba.njit(nogil=True, cache=True)

@@ -12,8 +12,8 @@ from part_completion.geometry.kernel import Device
 from part_completion.results import Array, Frame, InputError
 from part_completion.scene.agreement import disagreement, pose_jumped
 from part_completion.scene.frames import prepared
-from part_completion.scene.fusion import GREY, Surfels
-from part_completion.scene.sightings import MAX_TRUST, Keyframe, Sightings
+from part_completion.scene.fusion import Surfels
+from part_completion.scene.sightings import GREY, MAX_TRUST, Keyframe, Sightings
 
 _CAMERA_MOVED = 0.2  # share of the surface in sight that is seen through
 _NANOSECONDS_A_VOTE = 250_000_000

@@ -8,11 +8,12 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from part_completion.geometry.kernel import Device, Kernel, Resident, fetched, resident, zeros
+from part_completion.geometry.kernel import Device, Kernel, Resident, Rows, fetched, inlined, resident, rows_of, zeros
 from part_completion.geometry.poses import inverse
 from part_completion.results import Array, Frame
 
 UNKNOWN, FREE, OCCUPIED = 0, 1, 2
+GREY = 170  # of what has no colour
 MAX_KEYFRAMES = 40
 MAX_TRUST = 4  # votes that must see through a well-established surface before it is given up
 NOISE_AT_0, NOISE_GROWTH = 0.001, 0.0014
@@ -55,9 +56,15 @@ class Keyframe:
         return projection(self.frame)
 
     @cached_property
-    def images(self) -> tuple[Resident, Resident]:
-        """The depth and `clear`, sent to the device once for every kernel that reads them."""
-        return resident(self.device, self.frame.depth), resident(self.device, self.clear)
+    def sight(self) -> tuple[Rows, Resident, Resident]:
+        """`camera`, the depth and `clear`, sent to the device once for every kernel that reads them."""
+        return rows_of(self.camera), resident(self.device, self.frame.depth), resident(self.device, self.clear)
+
+    @cached_property
+    def colour(self) -> Resident:
+        """One grey pixel, if the frame has none."""
+        given = self.frame.colour
+        return resident(self.device, np.full((1, 1, 3), GREY, np.uint8) if given is None else given)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +100,14 @@ class Sightings:
         squares = (eyes**2).sum(axis=1)[:, None] - 2 * eyes @ points.T + np.einsum("ij,ij->i", points, points)
         return ((eyes @ normals.T - np.einsum("ij,ij->i", points, normals)) / np.sqrt(squares + 1e-9)).max(axis=0)
 
+    def look(self, points: Array) -> Array:
+        """(V, 5, N) in each view, each point's depth, and its pixel's depth, `clear`, column and row; or zeros."""
+        found = zeros(self.device, (len(self.keyframes), 5, len(points)))
+        places = resident(self.device, np.asarray(points, np.float64))
+        for view, each in enumerate(self.keyframes):
+            _look(self.device, len(points), places, *each.sight, out=(found[view],))
+        return fetched(found)
+
     def states(self, points: Array, margin: float) -> Array:
         """(N,) OCCUPIED within `margin` of a seen surface, FREE where seen through by more, else UNKNOWN.
 
@@ -102,7 +117,7 @@ class Sightings:
         trust = zeros(self.device, len(points), np.int8)
         places = resident(self.device, np.asarray(points, np.float64))
         for each in self.keyframes:
-            _vote(self.device, len(points), places, each.camera, *each.images, float(margin), each.votes, out=(trust,))
+            _vote(self.device, len(points), places, *each.sight, float(margin), each.votes, out=(trust,))
         return np.array([FREE, UNKNOWN, UNKNOWN, OCCUPIED], np.uint8)[np.minimum(fetched(trust), 2) + 1]
 
 
@@ -111,19 +126,33 @@ def _less_noise(i: int, depth: Array) -> None:
     depth[i] = max(depth[i] - 3 * (NOISE_AT_0 + NOISE_GROWTH * depth[i] * depth[i]), 0)
 
 
+@inlined
+def _pixel(points: Array, i: int, m: Rows, image: Array) -> tuple[float, int, int]:
+    """A point's depth, row and column, by the (3, 4) projection `m`. Its depth is 0 if it is outside the image."""
+    x, y, z = points[i, 0], points[i, 1], points[i, 2]
+    w = m[8] * x + m[9] * y + m[10] * z + m[11]
+    if w > 0:
+        u, v = (m[0] * x + m[1] * y + m[2] * z + m[3]) / w + 0.5, (m[4] * x + m[5] * y + m[6] * z + m[7]) / w + 0.5
+        if 0 <= u < image.shape[1] and 0 <= v < image.shape[0]:
+            return w, max(int(v), 0), max(int(u), 0)
+    return 0.0, 0, 0
+
+
+@Kernel.light(20_000)
+def _look(i: int, points: Array, camera: Rows, depth: Array, clear: Array, found: Array) -> None:
+    w, row, column = _pixel(points, i, camera, depth)
+    if w > 0:
+        found[0, i], found[1, i], found[2, i] = w, depth[row, column], clear[row, column]
+        found[3, i], found[4, i] = column, row
+
+
 @Kernel.light(15_000)
 def _vote(
-    i: int, points: Array, camera: Array, depth: Array, clear: Array, margin: float, votes: int, trust: Array
+    i: int, points: Array, camera: Rows, depth: Array, clear: Array, margin: float, votes: int, trust: Array
 ) -> None:
-    x, y, z = points[i, 0], points[i, 1], points[i, 2]
-    w = camera[2, 0] * x + camera[2, 1] * y + camera[2, 2] * z + camera[2, 3]
-    if w <= 0:
+    w, row, column = _pixel(points, i, camera, depth)
+    if w == 0:
         return
-    u = (camera[0, 0] * x + camera[0, 1] * y + camera[0, 2] * z + camera[0, 3]) / w + 0.5
-    v = (camera[1, 0] * x + camera[1, 1] * y + camera[1, 2] * z + camera[1, 3]) / w + 0.5
-    if not (0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]):
-        return
-    row, column = max(int(v), 0), max(int(u), 0)
     measured = depth[row, column]
     if measured > w + margin:
         if w < clear[row, column] - margin:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from part_completion.geometry.kernel import Kernel, inlined
+from part_completion.geometry.kernel import Kernel, Rows, inlined
 from part_completion.results import Array
 from part_completion.scene.sightings import MAX_TRUST, NOISE_AT_0, NOISE_GROWTH
 
@@ -15,10 +15,8 @@ SPACINGS_A_RANGE = 90  # near the camera surfels are finer than the voxel, so th
 _MEMORY = 12  # frames in a surfel's running mean
 _SETTLED = 2.5  # frames after which a surfel may skip refinements
 
-# Matrices come as tuples, which stay in registers.
 Vector = tuple[float, float, float]
 Lens = tuple[float, float, float, float]  # the focal lengths and the principal point
-Rows = tuple[float, ...]  # a matrix, row by row
 
 
 @inlined
