@@ -19,7 +19,7 @@ from part_completion.assembly.work import Work
 from part_completion.geometry.clouds import Surface, one_per_cell
 from part_completion.geometry.kernel import Device
 from part_completion.geometry.mesh import Mesh
-from part_completion.geometry.poses import inverse, transform, unit
+from part_completion.geometry.poses import inverse, tangents, transform
 from part_completion.results import Array
 from part_completion.scene.detection import Layout
 from part_completion.scene.map import Scene
@@ -60,8 +60,7 @@ def _patches(scan: Surface) -> Mesh:
     size = span(scan.points)
     pitch = max(size / _FINENESS, size / np.sqrt(2 * len(scan)))
     scan = scan[one_per_cell(scan.points, pitch)]
-    across = unit(np.cross(scan.normals, np.eye(3)[np.argmin(np.abs(scan.normals), axis=1)]))
-    corners = scan.points[:, None] + pitch * _CORNERS @ np.stack([across, np.cross(scan.normals, across)], axis=1)
+    corners = scan.points[:, None] + pitch * _CORNERS @ tangents(scan.normals)
     return Mesh(corners.reshape(-1, 3), np.arange(3 * len(scan)).reshape(-1, 3))
 
 

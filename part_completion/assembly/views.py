@@ -10,7 +10,7 @@ import numpy as np
 
 from part_completion.geometry.clouds import Surface
 from part_completion.geometry.planes import Plane
-from part_completion.geometry.poses import inverse, transform, unit
+from part_completion.geometry.poses import inverse, tangents, transform
 from part_completion.results import Array
 from part_completion.scene.detection import Cluster, Layout
 from part_completion.scene.map import Scene
@@ -41,8 +41,7 @@ class Rays:
 
     def fanned(self) -> Rays:
         """Nine for each: itself, and those a pixel away."""
-        across = unit(np.cross(self.directions, np.eye(3)[np.abs(self.directions).argmin(axis=1)]))
-        axes = np.stack([across, unit(np.cross(self.directions, across))], axis=1)
+        axes = tangents(self.directions)
         steps = (np.indices((3, 3)).reshape(2, 9).T - 1) @ axes * (self.widths / self.depths)[:, None, None]
         fan = self[np.arange(len(self.depths)).repeat(9)]
         return replace(fan, directions=fan.directions + steps.reshape(-1, 3))

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from part_completion.geometry.mesh import Mesh
-from part_completion.geometry.poses import inverse, transform, unit
+from part_completion.geometry.poses import inverse, tangents, transform, unit
 from part_completion.geometry.raster import pinhole, render_mesh
 from part_completion.results import Array
 
@@ -39,8 +39,7 @@ class Canvas:
 
     def discs(self, points: Array, normals: Array, colours: Array, radii: Array, opacity: Array | float = 1.0) -> None:
         """Draw a surface. What is less than opaque fades into the paper."""
-        across = unit(np.cross(normals, np.eye(3)[np.argmin(np.abs(normals), axis=1)]))
-        corners = _HEXAGON @ np.stack([across, np.cross(normals, across)], axis=1) * radii[:, None, None]
+        corners = _HEXAGON @ tangents(normals) * radii[:, None, None]
         faces = _FAN + 6 * np.arange(len(points))[:, None, None]
         shaded = PAPER + (colours * self._shade(points, normals) - PAPER) * np.reshape(opacity, (-1, 1))
         mesh = Mesh((points[:, None] + corners).reshape(-1, 3), faces.reshape(-1, 3))

@@ -33,6 +33,12 @@ def unit(vectors: ArrayLike) -> Array:
     return np.asarray(vectors) / np.maximum(np.linalg.norm(np.asarray(vectors), axis=-1, keepdims=True), 1e-12)
 
 
+def tangents(directions: Array) -> Array:
+    """(N, 2, 3) two unit vectors square to each of (N, 3) directions, and to each other."""
+    across = unit(np.cross(directions, np.eye(3)[np.abs(directions).argmin(axis=1)]))
+    return np.stack([across, unit(np.cross(directions, across))], axis=1)
+
+
 def quaternion_of(rotation: Array) -> list[float]:
     """x, y, z, w. Like `rotation_of`, it is called many times a frame, and takes a twentieth of SciPy's time."""
     (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()
