@@ -212,3 +212,11 @@ def test_a_kit_that_holds_the_whole_product_as_one_more_part_is_explained():
     whole = Mesh.joined(placed(kit, np.eye(4)))
     result = filmed(replace(kit, parts=(*kit.parts, KitPart("all", "all", whole, 1, np.eye(4)))), [whole], views=3)
     assert result.state == "searching" and "the whole product" in result.reason
+
+
+def test_clutter_that_shares_its_pallet_does_not_count_against_two_parts():
+    kit = kit_of(top=BENCH["top"], side=BENCH["side"], leg=BENCH["leg"])
+    pose, others = rigid(None, (0, 0, 0.1)), [box((-0.1, -0.1, 0), (1.05, 0.5, 0.1))]
+    others.append(box((0.78, 0.05, 0.1), (1.0, 0.35, 0.35)))
+    result = filmed(kit, placed(kit, pose, ["leg"]) + others)
+    assert [part.name for part in result.missing] == ["leg"], result.reason

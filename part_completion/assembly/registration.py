@@ -15,6 +15,7 @@ from part_completion.assembly.fitting.subjects import merged, on_supports, span
 from part_completion.assembly.model import Model
 from part_completion.assembly.views import Views
 from part_completion.geometry.clouds import Surface
+from part_completion.geometry.components import pieces_of
 from part_completion.geometry.poses import inverse, transform
 from part_completion.geometry.symmetry import turn_between
 from part_completion.results import Array
@@ -109,7 +110,7 @@ def _candidates(
         poses, scores = finder.rough(subject, around, up, views, hints, thorough)
         fit = finder.fit(poses, scores, views) if scores[0] * len(around) > 0.25 * len(subject) else None
         if fit is not None:
-            candidate = _Candidate(fit, *_accounted(model, fit.best, things, up))
+            candidate = _Candidate(fit, *_accounted(model, fit.best, things, up, spacing))
             yield candidate
             if candidate.sound and candidate.parts > 1 and span(thing.points) < 2 * model.diameter:
                 return
@@ -132,7 +133,9 @@ def _subjects(
                 yield subject, subject
 
 
-def _accounted(model: Model, guess: Hypothesis, things: list[Surface], up: Array) -> tuple[Surface, float]:
+def _accounted(
+    model: Model, guess: Hypothesis, things: list[Surface], up: Array, spacing: float
+) -> tuple[Surface, float]:
     """The scan that a pose explains, and the share of the scan about it that it does not."""
     several, own, foreign = guess.evidence.present.sum() >= 3, [], 0
     heights = transform(guess.pose, model.samples.points) @ up
@@ -141,9 +144,14 @@ def _accounted(model: Model, guess: Hypothesis, things: list[Surface], up: Array
     for thing in things:
         thing = thing[np.arange(0, len(thing), stride := len(thing) // 3000 + 1)]
         fits = explained(model, guess, thing.points)
-        inside = (np.abs(transform(inverse(guess.pose), thing.points)) < model.half + 0.04 * model.diameter).all(axis=1)
-        counted = inside | (not several and fits.mean() > 0.1)
-        foreign += stride * int((counted & ~fits & (thing.points @ up > lowest)).sum())
+        above = np.flatnonzero(thing.points @ up > lowest)
+        local = transform(inverse(guess.pose), thing.points[above])
+        counted = (np.abs(local) < model.half + 0.04 * model.diameter).all(axis=1)
+        if not several and fits.mean() > 0.1:
+            # All that is joined to it counts, unless only the support joins them.
+            for piece in pieces_of(local, np.full(len(local), 2.7 * spacing), 1):
+                counted[piece] |= fits[above[piece]].any()
+        foreign += stride * int((counted & ~fits[above]).sum())
         own.append((thing[fits], stride))
     return merged([each for each, _ in own]), foreign / max(foreign + sum(len(each) * n for each, n in own), 1)
 
