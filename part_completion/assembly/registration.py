@@ -146,7 +146,7 @@ def _accounted(
         fits = explained(model, guess, thing.points)
         above = np.flatnonzero(thing.points @ up > lowest)
         local = transform(inverse(guess.pose), thing.points[above])
-        counted = (np.abs(local) < model.half + 0.04 * model.diameter).all(axis=1)
+        counted = (np.abs(local) - model.half).max(axis=1) < 0.04 * model.diameter
         if not several and fits.mean() > 0.1:
             # All that is joined to it counts, unless only the support joins them.
             for piece in pieces_of(local, np.full(len(local), 2.7 * spacing), 1):
