@@ -10,10 +10,12 @@ from scipy import ndimage
 
 from part_completion.assembly.picture.candidates import RELIEF, Candidate, Candidates
 from part_completion.assembly.picture.nearness import Nearness
+from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.scan import Scan
 from part_completion.assembly.picture.symmetries import MAX_SYMMETRIES, Symmetry, find_symmetries
+from part_completion.assembly.picture.views import View
 from part_completion.geometry.clouds import cell_keys
-from part_completion.geometry.kernel import Kernel, inlined
+from part_completion.geometry.kernel import Kernel, Resident, inlined, resident
 from part_completion.geometry.poses import transform
 from part_completion.results import Array
 from part_completion.scene.sightings import FREE
@@ -99,6 +101,16 @@ class Built:
             found.append(np.vstack([faces, np.column_stack([self.bounds[:, axis], [1, 1]])]))
         return found
 
+    def trust(self, reference: Reference, view: View) -> Array:
+        """In each symmetry, from 0 to 1. The picture refutes one that calls for something outside its outline."""
+        trust = []
+        for symmetry, orphans in zip(self.symmetries, self.orphans, strict=True):
+            column, row = view.project(orphans[:, :3])[0].round().clip(0, SIDE - 1).astype(int).T
+            refuted = np.count_nonzero(reference.outside[row, column] > 2.5) / (len(orphans) + 20)
+            kind = 0.5 if symmetry.mirror == 2 else 1  # few products are the same upside down
+            trust.append(np.clip(2.5 * symmetry.share - 1, 0, 1) * np.exp(-8 * refuted) * kind)
+        return np.array(trust)
+
     def flush(self, offsets: Array) -> Array:
         """The worth of the plane at each of the (..., 3) offsets along the axes."""
         return self._profiles[np.arange(3), _bins(offsets)]
@@ -126,7 +138,7 @@ class Built:
         )
 
     @cached_property
-    def _blocks(self) -> tuple[Array, Array, Array]:
+    def _blocks(self) -> list[Resident]:
         """The surface and the orphans, sorted into small blocks: the rows, each block's start, and its box."""
         sets = [self.surface, *self.orphans]
         rows = np.vstack(sets)
@@ -136,7 +148,8 @@ class Built:
         rows = rows[keys.argsort(kind="stable")].astype(np.float32)
         starts = np.unique(np.sort(keys), return_index=True)[1]
         low, high = np.minimum.reduceat(rows[:, :3], starts), np.maximum.reduceat(rows[:, :3], starts)
-        return rows, np.append(starts, len(rows)), np.hstack([low + high, high - low]) / 2
+        blocks = rows, np.append(starts, len(rows)), np.hstack([low + high, high - low]) / 2
+        return [resident(self.scan.sightings.device, each) for each in blocks]
 
 
 def _bins(offsets: Array) -> Array:

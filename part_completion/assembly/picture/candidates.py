@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from part_completion.assembly.kit import KitPart
 from part_completion.assembly.picture.axes import square_frames
 from part_completion.assembly.picture.rendering import draw
 from part_completion.geometry.clouds import cell_keys
-from part_completion.geometry.kernel import Device
+from part_completion.geometry.kernel import Device, Resident, resident
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import box_around, inverse, transform
 from part_completion.geometry.symmetry import SQUARE_TURNS
@@ -19,6 +20,7 @@ from part_completion.geometry.triangles import Triangles
 from part_completion.results import Array
 
 RELIEF = 48  # cells across a relief
+SIDE_POINTS, FACE_POINTS = 32, 800
 _SAME = 0.01  # shapes nearer than this count as one
 _FEW_FACES = 1500
 _FAR = 200.0  # a camera this far off draws in parallel
@@ -60,6 +62,18 @@ class Candidate:
         shape = mesh, triangles, half, points, normals @ axes
         return cls(part, box.T_world_box, *shape, np.array(stances), squarest, flatness)
 
+    @cached_property
+    def faces(self) -> Array:
+        """(FACE_POINTS, 6) points and normals. First come SIDE_POINTS for each side, as joints are at small ends."""
+        faces, rng = np.flatnonzero(self.mesh.areas > 0), np.random.default_rng(0)
+        corners, normals = self.mesh.vertices[self.mesh.faces[faces]], self.mesh.normals[faces]
+        axes = np.abs(normals).argmax(axis=1)
+        sides = 2 * axes + (corners[np.arange(len(faces)), :, axes].sum(axis=1) > 0)
+        odds = np.cumsum(self.mesh.areas[faces] * ((sides == np.arange(6)[:, None]) + 1e-9), axis=1)
+        picks = np.concatenate([each.searchsorted(rng.random(SIDE_POINTS) * each[-1]) for each in odds])
+        points = np.einsum("ij,ijk->ik", rng.dirichlet(np.ones(3), len(picks)), corners[picks])
+        return np.block([[points, normals[picks]], [self.points, self.normals]])[:FACE_POINTS]
+
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
@@ -74,7 +88,8 @@ class Candidates:
     seconds: Array  # (C, 3, 3)
     flatness: Array  # (C,)
     points: Array  # (C, 64, 3)
-    reliefs: Array  # (C, 3, RELIEF, RELIEF, 2): where lines along each axis enter and leave it; crossed if they miss
+    reliefs: Resident  # (C, 3, RELIEF, RELIEF, 2): where lines along each axis enter and leave; crossed if they miss
+    faces_on_device: tuple[Resident, Resident]  # `triangles` and `normals`
 
     @classmethod
     def of(cls, parts: Sequence[KitPart], size: float, device: Device) -> Candidates:
@@ -86,7 +101,19 @@ class Candidates:
         areas = np.array([candidate.mesh.areas.sum() for candidate in each])
         seconds, flatness = np.array([c.second for c in each]), np.array([c.flatness for c in each])
         points, reliefs = np.array([c.points[:64] for c in each]), _reliefs(triangles, spans, halves, device)
-        return cls(each, triangles, whole.normals, spans, halves, areas, seconds, flatness, points, reliefs)
+        sent = resident(device, reliefs), (resident(device, triangles), resident(device, whole.normals))
+        return cls(each, triangles, whole.normals, spans, halves, areas, seconds, flatness, points, *sent)
+
+    @cached_property
+    def lookalikes(self) -> Array:
+        """(C, C) whether two differ in size, but by no more than a board or two are thick."""
+        halves = np.sort(self.halves, axis=1)
+        differences = np.abs(halves[:, None] - halves).max(axis=2)
+        return (differences > _SAME / 2) & (differences < 0.04)
+
+    def turn_onto(self, moved: int, fixed: int) -> Array:
+        """The square turn that best lays one's box on the other's."""
+        return SQUARE_TURNS[np.abs(np.abs(SQUARE_TURNS) @ self.halves[moved] - self.halves[fixed]).sum(axis=1).argmin()]
 
     def on(self, which: Array, poses: Array, count: int = 64) -> Array:
         """(B, count, 3) points on each posed candidate."""

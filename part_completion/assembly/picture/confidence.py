@@ -20,7 +20,8 @@ from part_completion.weight_files import SHIPPED_FOLDER
 
 CALIBRATION = SHIPPED_FOLDER / "sure.json"
 _SAME, _FAR = 0.018, 0.06  # in the scan's length: places that count as one, and that are plainly others
-_TELLING = "gap", "centred", "mirrored", "flush", "expected", "boxed"  # of the judge's features
+# Of the judge's features.
+_TELLING = "gap", "centred", "mirrored", "flush", "spanned", "square", "expected", "boxed", "evident", "obscured"
 _LEAD = 2.0  # a greater margin says no more
 
 
@@ -34,19 +35,28 @@ class Confidence:
     @cached_property
     def signs(self) -> list[dict[str, float]]:
         """For each part, the evidence that the calibration weighs."""
-        noise, signs = self.puzzle.reference.noise, []
+        reference, view, signs = self.puzzle.reference, self.guess.view, []
+        # With much missing, the parts were sought less well in another view, so that its low score says little.
+        invented = sum(part.gain for part in self.guess.parts) / reference.mask.sum()
+        other = max((each.score for each in self.views if not self.puzzle.alike(each, view, 0.5)), default=-np.inf)
+        whole = {
+            "residual": np.log1p(self.guess.residual / reference.noise),
+            "invented": invented,
+            "tied": float(np.clip(4 * invented, 0, 1) * np.clip((other - view.score) / 0.1 + 1, 0, 1)),
+            "several": np.log(max(len(self.guess.parts), 1)),
+            "blur": self.guess.blur,
+            "filmed": float(self.puzzle.built.scan.filmed),
+            "network": float(self.puzzle.proposer is not None),
+        }
         for part in self.guess.parts:
             near, far = self._margins(part)
             own = {
                 "near_margin": np.sqrt(near),
                 "far_margin": np.sqrt(far),
-                "residual": np.log1p(self.guess.residual / noise),
-                "blur": self.guess.blur,
+                "lookalike": float(self.puzzle.candidates.lookalikes[part.candidate].any()),
                 "size": min(float(self.puzzle.candidates.halves[part.candidate].max()), 1.0),
-                "filmed": float(self.puzzle.built.scan.filmed),
-                "network": float(self.puzzle.proposer is not None),
             }
-            signs.append(own | {name: part.features[name] for name in _TELLING})
+            signs.append(whole | own | part.signs | {name: part.features[name] for name in _TELLING})
         return signs
 
     @cached_property
@@ -68,21 +78,17 @@ class Confidence:
         close = [part for rival in self.rivals if rival.score > self.guess.score - 0.6 for part in rival.parts]
         if not self.guess.parts and any(part.gain > reference.noise for part in close):
             return "the picture may show a small part that the scan lacks: look from closer, or give `missing`"
-        # With much missing, the parts were sought less well in the other view, so that its low score says little.
-        view, invented = self.guess.view, sum(part.gain for part in self.guess.parts) / reference.mask.sum()
-        others = [each.score for each in self.views if not self.puzzle.alike(each, view, 0.5)]
-        if invented > 0.25 and max(others, default=-np.inf) > view.score - 0.04:
-            return "too little is built to tell from which side the picture shows it"
         return ""
 
     def _margins(self, part: Placed) -> tuple[float, float]:
         """Its lead over the best answer that has the part a little elsewhere, and the best that has it nowhere near."""
         near = far = _LEAD
-        for rival in sorted(self.rivals, key=lambda rival: -rival.score):
-            lead = max(self.guess.score - rival.score, 0.0)
+        contests: list[tuple[Sequence[Placed], float]] = [((rival,), lead) for rival, lead in part.rivals]
+        contests += [(rival.parts, self.guess.score - rival.score) for rival in self.rivals]
+        for parts, lead in sorted(((parts, max(lead, 0.0)) for parts, lead in contests), key=lambda each: each[1]):
             if lead >= max(near, far):
                 break
-            apart = min((self._apart(part, other) for other in rival.parts), default=np.inf)
+            apart = min((self._apart(part, other) for other in parts), default=np.inf)
             near, far = min(near, lead) if _SAME < apart <= _FAR else near, min(far, lead) if apart > _FAR else far
         return near, far
 

@@ -169,6 +169,12 @@ class Difference:
         layers[..., LIGHTEST] = cv2.dilate(layers[..., LIGHTEST], around)
         return replace(self, layers=layers)
 
+    def unlit(self) -> Difference:
+        """For a light that may be wrong: a part explains what it covers, whatever its shade."""
+        layers = self.layers.copy()
+        layers[..., DARKEST], layers[..., LIGHTEST] = 0, 9
+        return replace(self, layers=layers)
+
     @property
     def cost(self) -> Array:
         return self.layers[..., COST]

@@ -18,6 +18,7 @@ from part_completion.assembly.picture.expectation import Expectation
 from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.rendering import GAINED, SHOWN, WRONG
 from part_completion.assembly.picture.views import View
+from part_completion.geometry.kernel import Device, Resident, resident, zeros
 from part_completion.results import Array
 
 PICTURE_WEIGHT = 1.5
@@ -68,15 +69,7 @@ class Judge:
 
     @cached_property
     def trust(self) -> Array:
-        """In each symmetry, from 0 to 1. The picture refutes one that calls for something outside its outline."""
-        trust = []
-        for symmetry, orphans in zip(self.built.symmetries, self.built.orphans, strict=True):
-            column, row = self.view.project(orphans[:, :3])[0].round().clip(0, SIDE - 1).astype(int).T
-            refuted = np.count_nonzero(self.reference.outside[row, column] > 2.5) / (len(orphans) + 20)
-            trust.append(
-                np.clip(2.5 * symmetry.share - 1, 0, 1) * np.exp(-8 * refuted) * (0.5 if symmetry.mirror == 2 else 1)
-            )
-        return np.array(trust)
+        return self.built.trust(self.reference, self.view)
 
     def sprites(self, which: Array, poses: Array, count: int) -> Array:
         """(B, M, 7) points spread over what shows of each posed candidate, as `rendering.estimate` takes them."""
@@ -113,23 +106,19 @@ class Judge:
         camera, effects = self.view.camera, np.zeros((centres.size // 3, 3))
         shifts = (centres.reshape(-1, 3) @ camera[:, :3].T + camera[:, 3]).astype(np.float32)
         seen = (camera[:, :3] @ turns).astype(np.float32), shifts, self._lights(turns).astype(np.float32)
-        inputs = sprites, rows, *seen, self.difference.layers, np.float32(self.difference.tolerance)
+        inputs = sprites, rows, *seen, self._layers, np.float32(self.difference.tolerance)
         rendering.estimate(self._device, len(effects), *inputs, out=(effects,))
         return self.pictured(effects, 0.08).reshape(centres.shape[:2])
 
     def effects(self, which: Array, poses: Array) -> Array:
         """(B, 3) what each posed candidate does to the differential map, pixel by pixel."""
-        lanes = min(len(which), 256 if self._device == "cuda" else 4)
-        out = (
-            np.zeros((lanes, SIDE, SIDE), np.float32),
-            np.empty((lanes, SIDE, SIDE), np.int32),
-            np.zeros((len(which), 3)),
-        )
+        lanes = min(len(which), len(self._buffers[0]))
+        effects = np.zeros((len(which), 3))
         eyes = ((self.view.eye - poses[:, :3, 3])[:, None] @ poses[:, :3, :3])[:, 0]
-        shapes = self.candidates.triangles, self.candidates.normals, self.candidates.spans[which]
-        seen = self.view.camera @ poses, eyes, self._lights(poses), self.difference.layers, self.difference.tolerance
-        rendering.compare(self._device, lanes, *shapes, *seen, out=out)
-        return out[2]
+        shapes = *self.candidates.faces_on_device, self.candidates.spans[which]
+        seen = self.view.camera @ poses, eyes, self._lights(poses), self._layers, self.difference.tolerance
+        rendering.compare(self._device, lanes, *shapes, *seen, out=(*self._buffers, effects))
+        return effects
 
     def pictured(self, effects: Array, roughness: float = 0.0) -> Array:
         gained, wrong, noise = effects[:, GAINED], effects[:, WRONG], self.reference.noise
@@ -187,6 +176,7 @@ class Judge:
                 adopted / (built.orphans[index][:, 7].sum() + 0.01),
             )
             mirrored = np.maximum(mirrored, trust * (0.6 * own + 0.6 * np.sqrt(own * whole)))
+        beyond = np.hstack([self._bounds[0] - low, high - self._bounds[1]])
         return {
             # A camera seldom sees the face on which a part sits.
             "gap": np.clip((touches[:, GAP] - 0.02 * filmed) / REACH, 0, 1),
@@ -204,15 +194,31 @@ class Judge:
             "square": np.maximum(*squares),
             "expected": expected,
             "boxed": boxed,
-            "protruding": np.clip(np.hstack([built.bounds[0] - low, high - built.bounds[1]]) / 0.06 - 0.1, 0, 1).sum(
-                axis=1
-            )
-            ** 0.7,
+            "protruding": np.clip(beyond / 0.06 - 0.1, 0, 1).sum(axis=1) ** 0.7,
             "sunk": np.clip((built.scan.floor - low[:, 2]) / 0.05 - 0.3, 0, 2),
         }
 
+    @cached_property
+    def _bounds(self) -> Array:
+        """Of what is built, and of what its trusted symmetries call for."""
+        called = [
+            rows for rows, trust in zip(self.built.orphans, self.trust, strict=True) if trust > 0.5 and len(rows) > 20
+        ]
+        corners = np.vstack([self.built.bounds, *(np.quantile(rows[:, :3], [0.01, 0.99], axis=0) for rows in called)])
+        return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+    @cached_property
+    def _layers(self) -> Resident:
+        return resident(self._device, self.difference.layers)
+
+    @cached_property
+    def _buffers(self) -> tuple[Resident, Resident]:
+        """A z-buffer and its faces for each lane of `rendering.compare`, which leaves them clear."""
+        shape = 256 if self._device == "cuda" else 4, SIDE, SIDE
+        return zeros(self._device, shape, np.float32), zeros(self._device, shape, np.int32)
+
     @property
-    def _device(self) -> rendering.Device:
+    def _device(self) -> Device:
         return self.built.scan.sightings.device
 
     def _lights(self, poses: Array) -> Array:

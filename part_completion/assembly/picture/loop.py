@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 import numpy as np
 
-from part_completion.assembly.picture.placing import Placed, displaced, expected, polish, propose
+from part_completion.assembly.picture.placing import (
+    Placed,
+    assessed,
+    displaced,
+    distinct,
+    expected,
+    polish,
+    propose,
+    unpacked,
+)
 from part_completion.assembly.picture.puzzle import Guess, Puzzle, without
 from part_completion.assembly.picture.views import View
+from part_completion.geometry.poses import rigid
 
 _VIEWS, _BEAM = 3, 2
 _EXPLAINED = 5.0  # a residual, in the picture's noise, above which further views are tried
@@ -31,7 +42,6 @@ class Loop:
 
     puzzle: Puzzle
     tried: list[Guess] = field(default_factory=list)  # whole answers, the one given among them
-    _options: dict[Placed, list[Placed]] = field(default_factory=dict)  # what else was found when each part was
 
     def run(self, views: list[View]) -> Guess:
         puzzle = self.puzzle
@@ -45,10 +55,14 @@ class Loop:
         answers = _leading([puzzle.scored(each.view, each.parts, each.light) for each in answers], 10, 3)
         self.tried = list(answers)
         apart = [each for each in answers if not puzzle.alike(each.view, answers[0].view)]
-        best = max(map(self._revisited, _leading(answers[:1] + apart, 2, 0.6)), key=lambda guess: guess.score)
-        # One part put right can free the candidate, or the place, that an earlier one needed.
-        unsettled = 2 < best.residual / puzzle.reference.noise < 20 and 1 < len(best.parts) < 5
-        return self._revisited(best) if unsettled else best
+        finalists = [self._revisited(each) for each in _leading(answers[:1] + apart, 2, 0.6)]
+        best = max(finalists, key=_merit)
+        if 1 < len(best.parts) < 5 and best.residual < 20 * puzzle.reference.noise:
+            # One part put right can free the candidate, or the place, that an earlier one needed.
+            unsettled = [best] if best.residual > puzzle.reference.noise else []
+            finalists += map(self._revisited, unsettled + self._exchanged(best)[:2])
+        self.tried += finalists
+        return max(finalists, key=_merit)
 
     def _starts(self, views: list[View]) -> tuple[list[Guess], list[Guess]]:
         """Guesses with no parts: in the views to try, and in those to fall back on."""
@@ -68,8 +82,10 @@ class Loop:
         finished = [] if puzzle.missing else list(beam)
         grown = beam
         for _ in range(_most(puzzle)):
-            grown = _leading([longer for guess in beam for longer in self._grown(guess)], 12, 3)
-            grown = _leading([*puzzle.refitted(grown[:4], (1.2,)), *grown[4:]], 12, 3)
+            fair = max(guess.view.score for guess in beam) - 0.1
+            grown = [longer for guess in beam for longer in self._grown(guess, guess.view.score > fair)]
+            grown = _leading(grown, 12, 3)
+            grown = _leading([puzzle.aligned(each, [each.parts])[0] for each in grown[:3]] + grown[3:], 12, 3)
             beam = _unlike(grown)
             if puzzle.missing is None:
                 best = max(guess.score for guess in finished)
@@ -79,55 +95,93 @@ class Loop:
                 beam = [each for each in beam if each.score > best - 1.2 * (each.parts[-1].gain > evident)]
                 if not beam:
                     break
-            beam = _leading(beam, _BEAM, 0.7)
+            beam = list(dict.fromkeys(_leading(beam, _BEAM, 0.7) + _in_the_best_views(beam)))
         return _leading(finished or grown, 99, np.inf)
 
-    def _grown(self, guess: Guess) -> list[Guess]:
-        judge = self.puzzle.judge(guess)
+    def _grown(self, guess: Guess, promising: bool) -> list[Guess]:
+        puzzle, judge, spare = self.puzzle, self.puzzle.judge(guess), self.puzzle.spare(guess.parts)
         # The view was fitted to less than the whole product: the more is unexplained, the farther out it may be.
         slack = float(np.clip(25 * guess.residual / np.count_nonzero(judge.reference.mask), 0.3, 2.5))
         judge = replace(judge, difference=judge.difference.slackened(slack), roughness=0.04)
-        found = polish(judge, propose(judge, self.puzzle.spare(guess.parts)), 3)
-        leaders = _contenders(found, 2)
-        grown = self._contest(guess, len(guess.parts), leaders, (2.0,))
-        # A large missing part misleads the light, which may then speak against it: the network needs no light.
-        believed = [part for part in expected(judge) if all(_apart(part, other) for other in leaders)]
-        if believed and slack > 1:
-            grown += self._contest(guess, len(guess.parts), believed, (2.5, 1.5))
-        self._options |= dict.fromkeys(leaders + believed, found)
+        believed = expected(judge)
+        found = polish(judge, propose(judge, spare) + believed, 3)
+        leaders = [replace(part, rivals=tuple((each, 0.0) for each in found)) for part in _contenders(found, 2)]
+        grown = self._contest(guess, leaders, (2.0,))
+
+        # A large missing part misleads the light, which may then speak against it. These two ways need no light.
+        unlit = [part for part in believed if slack > 1 or part.fitted > leaders[0].fitted + 0.7]
+        left = min(each.residual for each in grown)
+        if slack > 2 and not guess.parts and promising and left > _EXPLAINED * puzzle.reference.noise:
+            blind = replace(judge, difference=judge.difference.unlit())
+            unlit.append(assessed(blind, *unpacked(propose(blind, spare)))[0])
+        for part in unlit:
+            if all(_apart(part, other) for other in leaders):
+                grown += self._contest(guess, [part], (2.5, 1.5))
         return grown
 
     def _revisited(self, guess: Guess) -> Guess:
         """Solve each part again, given the others and the view that they all fix."""
-        puzzle, index = self.puzzle, 0
+        index = 0
         while index < len(guess.parts):
-            others, part = without(guess, index), guess.parts[index]
-            judge = puzzle.judge(others)
-            judge = replace(judge, difference=judge.difference.slackened(0.5), roughness=0.02)
-            settled = not others.parts and guess.residual <= 1.5 * puzzle.reference.noise and part in self._options
-            rough = self._options[part] if settled else propose(judge, puzzle.spare(others.parts))
-            found = polish(judge, [part, *rough], 6)
-            nearby = displaced(judge, found[0])
-            leaders = _contenders(found, 4) + nearby[:3]
-            contest = self._contest(others, index, leaders, (1.8, 1.0))
-            # For the sake of the margins, the rest are scored in the leader's view.
-            lead, rest = contest[0].score - found[0].score, [each for each in found + nearby if each not in leaders]
-            self.tried += [
-                replace(contest[0], parts=_joined(others, index, each), score=lead + each.score) for each in rest
-            ]
-            if puzzle.missing is None:
-                contest += puzzle.refitted([others], (1.8, 1.0))
-            self.tried += contest
-            before, guess = guess, max(contest, key=lambda each: each.score)
+            before, guess = guess, self._solved_again(guess, index)
             index += len(guess.parts) == len(before.parts)
         return guess
 
-    def _contest(self, others: Guess, index: int, parts: list[Placed], reaches: tuple[float, ...]) -> list[Guess]:
+    def _solved_again(self, guess: Guess, index: int) -> Guess:
+        """With the best part in that one's stead; or without it, if it is not needed."""
+        puzzle, part = self.puzzle, guess.parts[index]
+        guess = puzzle.relit(guess.view, guess.parts, guess.light)
+        others = without(guess, index)
+        exact = puzzle.judge(others)
+        judge = replace(exact, difference=exact.difference.slackened(0.5), roughness=0.02)
+        settled = not others.parts and guess.residual <= 1.5 * puzzle.reference.noise and part.rivals
+        rough = [each for each, _ in part.rivals] if settled else propose(judge, puzzle.spare(others.parts))
+        found = polish(judge, [part, *rough, *expected(judge)], 3)
+        leaders = distinct([part, *_contenders(found, 4), *displaced(judge, found[0])[:3]])
+
+        contest = []
+        for each in puzzle.aligned(guess, [_joined(others, index, leader) for leader in leaders]):
+            moved = each.parts[index]
+            fresh = replace(assessed(exact, *unpacked([moved]))[0], signs=moved.signs)
+            score = each.score + puzzle.worth(fresh) - puzzle.worth(moved)
+            contest.append(replace(each, parts=_joined(without(each, index), index, fresh), score=score))
+        worths = np.array([_merit(each) for each in contest])
+        best, leads = contest[worths.argmax()], worths.max() - worths
+        rivals = [(each.parts[index], lead) for each, lead in zip(contest, leads, strict=True)]
+        # Those not aligned tell only of other places: one that is near might have come to the same.
+        rivals += [(each, found[0].score - each.score) for each in found if _apart(each, best.parts[index])]
+        if puzzle.missing is None:
+            fewer = puzzle.aligned(guess, [others.parts])[0]
+            if fewer.score > best.score:
+                self.tried.append(best)
+                return fewer
+            self.tried.append(fewer)
+        winner = replace(best.parts[index], rivals=tuple(rivals))
+        return replace(best, parts=_joined(without(best, index), index, winner))
+
+    def _exchanged(self, guess: Guess) -> list[Guess]:
+        """With two parts of about one size in each other's places: neither could get there while the other stayed."""
+        candidates, guesses = self.puzzle.candidates, []
+        for i, j in combinations(range(len(guess.parts)), 2):
+            parts, a, b = list(guess.parts), guess.parts[i], guess.parts[j]
+            if candidates.lookalikes[a.candidate, b.candidate]:
+                turn = rigid(candidates.turn_onto(b.candidate, a.candidate))
+                parts[i] = replace(a, candidate=b.candidate, pose=a.pose @ turn)
+                parts[j] = replace(b, candidate=a.candidate, pose=b.pose @ turn.T)
+                guesses += self.puzzle.aligned(guess, [tuple(parts)])
+        return guesses
+
+    def _contest(self, others: Guess, parts: list[Placed], reaches: tuple[float, ...]) -> list[Guess]:
         """Each of the parts with the `others`, in the view that suits it."""
         # What was missing misled the light: fit it again with the leader in place.
-        light = self.puzzle.relit(others.view, _joined(others, index, parts[0]), others.light).light
-        guesses = [Guess(others.view, _joined(others, index, part), light=light) for part in parts]
-        return self.puzzle.refitted(guesses, reaches)
+        light = self.puzzle.relit(others.view, (*others.parts, parts[0]), others.light).light
+        return self.puzzle.refitted([Guess(others.view, (*others.parts, part), light=light) for part in parts], reaches)
+
+
+def _merit(guess: Guess) -> float:
+    """Its score, and what only alignment tells: how much more closely than is usual its edges and its faces agree."""
+    joints = sum(0.12 * (part.signs["joined"] - 2.5) + 0.5 * (part.signs["carried"] - 0.5) for part in guess.parts)
+    return guess.score + 0.015 * guess.agreement + joints
 
 
 def _contenders(found: list[Placed], count: int) -> list[Placed]:
@@ -153,6 +207,12 @@ def _most(puzzle: Puzzle) -> int:
 def _leading(guesses: list[Guess], count: int, within: float) -> list[Guess]:
     ranked = sorted(guesses, key=lambda guess: -guess.score)[:count]
     return [guess for guess in ranked if guess.score >= ranked[0].score - within]
+
+
+def _in_the_best_views(guesses: list[Guess]) -> list[Guess]:
+    """The best in each of the two views that best suit what is built. A wrong view may well explain more at first."""
+    leaders = {guess.view.score: guess for guess in sorted(guesses, key=lambda guess: guess.score)}
+    return [leaders[score] for score in sorted(leaders)[-2:] if score > max(leaders) - 0.05]
 
 
 def _unlike(guesses: list[Guess]) -> list[Guess]:

@@ -29,6 +29,8 @@ class Placed:
     fitted: float = 0.0
     gain: float = 0.0  # pixels that it explains, less those that it gets wrong
     features: dict[str, float] = field(default_factory=dict)  # of which `fitted` is a weighted sum
+    signs: dict[str, float] = field(default_factory=dict)  # of how well it is fixed, once it has been aligned
+    rivals: tuple[tuple[Placed, float], ...] = ()  # what else was found for its turn, and its lead over each
 
     @property
     def score(self) -> float:
@@ -105,9 +107,9 @@ def _drawn(judge: Judge, which: Array, poses: Array) -> Scored:
 
 def polish(judge: Judge, rough: Sequence[Placed], rounds: int) -> list[Placed]:
     """Refine the leaders by drawing every pixel, and add their flips and their tidiest neighbours. Best first."""
-    leaders = assessed(judge, *_unpacked(rough))
+    leaders = assessed(judge, *unpacked(rough))
     count = min(sum(each.score > leaders[0].score - 1.0 for each in leaders), 4)
-    which, poses = _unpacked(leaders[:count])
+    which, poses = unpacked(leaders[:count])
     if len(flips := proposals.flipped(judge, which[0], poses[0])[1:]):
         flips = np.array([each.pose for each in assessed(judge, np.full(len(flips), which[0]), flips)[:3]])
         which, poses = np.append(which, [which[0]] * len(flips)), np.vstack([poses, flips])
@@ -125,15 +127,15 @@ def polish(judge: Judge, rough: Sequence[Placed], rounds: int) -> list[Placed]:
     near = _climb(judge, near, lambda rows, tries: judge.exactly(which[rows], tries), 0.012, rounds, turning=0)[0]
     tidy = near, tidiest
     found = assessed(judge, np.concatenate([which, which[:3], which[:3]]), np.vstack([poses, *tidy])) + leaders[count:]
-    which, poses = _unpacked(found)
+    which, poses = unpacked(found)
     return [found[i] for i in _varied(which, poses, np.array([each.score for each in found]), 99, 0.006, 2.997)]
 
 
 def expected(judge: Judge) -> list[Placed]:
-    """The network's first choice, if there is a network, tidied with little regard to the picture."""
+    """The tidiest of the network's first choices, if there is a network, with little regard to the picture."""
     if judge.expectation is None:
         return []
-    which, poses = judge.expectation.which[:2], judge.expectation.poses[:2]
+    which, poses = judge.expectation.which[:6], judge.expectation.poses[:6]
     poses = _best_of(proposals.settled(judge, which, poses), lambda rows, tries: judge.fitted(which[rows], tries))[0]
     return [max(assessed(judge, which, poses), key=lambda each: each.fitted + 0.1 * each.pictured)]
 
@@ -142,12 +144,12 @@ def displaced(judge: Judge, part: Placed) -> list[Placed]:
     """The best places a little way off, such as by a board's thickness. Only a refitted view tells them apart."""
     ways = np.vstack([np.eye(3), unit(part.pose[:3, 3] - judge.view.eye)])
     nudged = rigid(translation=_NUDGE * np.vstack([ways, -ways])) @ part.pose
-    poses = np.vstack([nudged, proposals.settled(judge, *_unpacked([part]))[0]])
+    poses = np.vstack([nudged, proposals.settled(judge, *unpacked([part]))[0]])
     distances = np.linalg.norm(poses[:, :3, 3] - part.pose[:3, 3], axis=1)
     poses = poses[(distances > 0.6 * _NUDGE) & (distances < 2.5 * _NUDGE)]
     found = assessed(judge, np.full(len(poses), part.candidate), poses)
     scores = np.array([each.fitted + 0.2 * each.pictured for each in found])
-    return [found[i] for i in _varied(*_unpacked(found), scores, 8, 0.6 * _NUDGE)]
+    return [found[i] for i in _varied(*unpacked(found), scores, 8, 0.6 * _NUDGE)]
 
 
 def assessed(judge: Judge, which: Array, poses: Array) -> list[Placed]:
@@ -161,8 +163,13 @@ def assessed(judge: Judge, which: Array, poses: Array) -> list[Placed]:
     return sorted(map(Placed, which, poses, judge.pictured(effects), fitted, gains, each), key=lambda part: -part.score)
 
 
-def _unpacked(parts: Sequence[Placed]) -> tuple[Array, Array]:
-    return np.array([each.candidate for each in parts]), np.array([each.pose for each in parts])
+def distinct(parts: Sequence[Placed]) -> list[Placed]:
+    """Without those that lie so near an earlier one that alignment would bring them to the same place."""
+    return [parts[i] for i in _varied(*unpacked(parts), -10.0 * np.arange(len(parts)), len(parts), 0.01, 2.997)]
+
+
+def unpacked(parts: Sequence[Placed]) -> tuple[Array, Array]:
+    return np.array([each.candidate for each in parts], int), np.reshape([each.pose for each in parts], (-1, 4, 4))
 
 
 def _best_of(tries: Array, scored: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
@@ -174,7 +181,10 @@ def _best_of(tries: Array, scored: Callable[[Array, Array], Array]) -> tuple[Arr
 
 def _sighted(judge: Judge, which: Array, poses: Array) -> dict[str, Array]:
     """A part is missing only where the camera saw through its place."""
-    states = judge.built.scan.states(judge.candidates.on(which, poses).reshape(-1, 3), 0.006).reshape(len(which), -1)
+    built, points = judge.built, judge.candidates.on(which, poses)
+    states = built.scan.states(points.reshape(-1, 3), 0.006).reshape(len(which), -1)
+    # Depth cannot see through the place of a thin board that would lie on the floor: there, bare floor was seen.
+    states[(points[..., 2] < built.scan.floor + 0.02) & (states == OCCUPIED) & (built.nearness.at(points) == 0)] = FREE
     free, taken = (states == FREE).mean(axis=1), (states == OCCUPIED).mean(axis=1)
     overlaid = np.maximum(taken / (taken + free + 0.01) - 0.55, 0)
     return {"unseen": np.maximum(1 - free / 0.22, 0), "obscured": 1 - free, "taken": overlaid}

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
 from scipy.spatial.transform import Rotation
 
-from part_completion.assembly.picture.axes import nearest_square, square_frames
+from part_completion.assembly.picture.axes import square_frames, squared_up
 from part_completion.assembly.picture.judge import Judge
 from part_completion.assembly.picture.reference import SIDE
 from part_completion.assembly.picture.rendering import pick_covered
@@ -65,9 +65,8 @@ def snapped(judge: Judge, reaches: Array, centres: Array, within: float) -> Arra
 
 def settled(judge: Judge, which: Array, poses: Array) -> Array:
     """(B, V, 4, 4) tidier poses nearby: squared up, or tilted about one axis alone, and moved to flush places."""
-    turns, second = poses[:, :3, :3], judge.candidates.seconds[which]
-    frames = np.stack([nearest_square(turns), nearest_square(turns @ second.swapaxes(1, 2)) @ second], axis=1)
-    square = frames[np.arange(len(poses)), (frames * turns[:, None]).sum(axis=(2, 3)).argmax(axis=1)]
+    turns = poses[:, :3, :3]
+    square = squared_up(turns, judge.candidates.seconds[which])
     tilts = Rotation.from_matrix(turns @ square.swapaxes(1, 2)).as_rotvec()
     tilts *= np.abs(tilts) == np.abs(tilts).max(axis=1, keepdims=True)
     turns = np.stack([square, Rotation.from_rotvec(tilts).as_matrix() @ square], axis=1).reshape(-1, 3, 3)

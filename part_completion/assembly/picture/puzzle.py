@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from part_completion.assembly.picture.alignment import Aligner
 from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.difference import Difference, Drawing, Known
+from part_completion.assembly.picture.edges import Backdrop
 from part_completion.assembly.picture.judge import PICTURE_WEIGHT, Judge
 from part_completion.assembly.picture.light import Light
-from part_completion.assembly.picture.placing import Placed
+from part_completion.assembly.picture.placing import Placed, unpacked
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.symmetries import equal_turns
 from part_completion.assembly.picture.views import View, ViewFitter, refitted
@@ -25,7 +27,7 @@ from part_completion.results import Array
 if TYPE_CHECKING:
     from part_completion.assembly.network.proposer import Proposer
 
-PART_COST = 2.2  # what a part must score to be called missing, when their number is not known
+_PART_COST = 2.2  # what a part must score to be called missing, when their number is not known
 _BLUR_COST = 1.5
 
 
@@ -39,6 +41,7 @@ class Guess:
     residual: float = 0.0  # pixels of the picture that it leaves unexplained
     blur: float = 0.0
     light: Light | None = None
+    agreement: float = 0.0  # of its parts' edges with the picture's, once it has been aligned
 
 
 @dataclass(eq=False)
@@ -62,6 +65,10 @@ class Puzzle:
     @cached_property
     def fitter(self) -> ViewFitter:
         return ViewFitter(self.reference, self.known.points, self.known.normals, self.device)
+
+    @cached_property
+    def aligner(self) -> Aligner:
+        return Aligner(self.reference, self.candidates, self.built)
 
     @cached_property
     def turns(self) -> Array:
@@ -97,10 +104,15 @@ class Puzzle:
             expectation = self.proposer.expect(*seen, self.candidates, self.spare(guess.parts))
         return Judge(self.reference, self.candidates, built, guess.view, difference, expectation)
 
+    def worth(self, part: Placed) -> float:
+        """What it adds to a guess's score, apart from the picture."""
+        # Where nothing says how many are missing, only the network can speak for one that the picture hides.
+        hidden = part.features.get("expected", 0) * (1 - part.features.get("evident", 0))
+        return part.fitted - _PART_COST + 0.9 * hidden * (self.missing is None)
+
     def scored(self, view: View, parts: tuple[Placed, ...], light: Light | None = None) -> Guess:
         difference = self.difference(Guess(view, parts, light=light))
-        fitted = sum(part.fitted - PART_COST for part in parts)
-        score = fitted - PICTURE_WEIGHT * np.log(difference.residual + self.reference.noise)
+        score = sum(map(self.worth, parts)) - PICTURE_WEIGHT * np.log(difference.residual + self.reference.noise)
         score -= _BLUR_COST * difference.blur
         return Guess(view, parts, score, difference.residual, difference.blur, difference.light)
 
@@ -111,6 +123,18 @@ class Puzzle:
             drawn = [self.drawing(view, guess.parts).nearness for view, guess in zip(views, guesses, strict=True)]
             views = refitted(self.reference, views, np.array(drawn), reach)
         return [self.scored(view, guess.parts, guess.light) for view, guess in zip(views, guesses, strict=True)]
+
+    def aligned(self, start: Guess, choices: Sequence[tuple[Placed, ...]]) -> list[Guess]:
+        """Each choice of parts, fitted together with the view, in the light of `start` and from its view."""
+        assert start.light is not None
+        backdrop = Backdrop.of(self.drawing(start.view, ()), start.view, start.light, self.built.scan.filmed)
+        guesses = []
+        for parts in choices:
+            fit = self.aligner.aligned(backdrop, start.view, *unpacked(parts))
+            moved = zip(parts, fit.poses, fit.signs, strict=True)
+            parts = tuple(replace(part, pose=pose, signs=signs) for part, pose, signs in moved)
+            guesses.append(replace(self.scored(fit.view, parts, start.light), agreement=fit.agreement))
+        return guesses
 
     def relit(self, view: View, parts: tuple[Placed, ...], light: Light | None = None) -> Guess:
         """In the best light: that given, one fitted with the parts in place, or one that suits what that leaves."""

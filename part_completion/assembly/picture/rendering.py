@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from part_completion.geometry.kernel import Device, Kernel, inlined
+from part_completion.geometry.kernel import Device, Kernel, fetched, inlined, zeros
 from part_completion.results import Array
 
 OUTSIDE, DARKEST, LIGHTEST, NEARNESS, COST = range(5)  # the layers of a differential map
@@ -22,20 +22,29 @@ _HOLE = 0.03  # how much deeper than both its neighbours a pixel is when it look
 def splat(points: Array, cameras: Array, side: int, device: Device) -> Array:
     """(V, side, side): the index of the nearest of the float32 `points` in each pixel of each camera, or -1."""
     shape = len(cameras), side, side
-    out = np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32), np.empty(shape, np.int32)
+    out = zeros(device, shape, np.float32), zeros(device, shape, np.int32), zeros(device, shape, np.int32)
     _splat(device, len(cameras), points, cameras.astype(np.float32), out=out)
-    return out[2]
+    return fetched(out[2])
 
 
 @Kernel
 def _splat(i: int, points: Array, cameras: Array, depth: Array, nearest: Array, shown: Array) -> None:
-    side = depth.shape[1]
+    side, c = depth.shape[1], cameras[i]
+    for row in range(side):
+        for column in range(side):
+            depth[i, row, column], nearest[i, row, column] = 1e9, -1
+    # In locals, or each write to `depth` would have them read again.
+    ux, uy, uz, uw, vx, vy, vz, vw = c[0, 0], c[0, 1], c[0, 2], c[0, 3], c[1, 0], c[1, 1], c[1, 2], c[1, 3]
+    zx, zy, zz, zw = c[2, 0], c[2, 1], c[2, 2], c[2, 3]
     for j in range(points.shape[0]):
-        u, v, z = _project(cameras[i], points[j, 0], points[j, 1], points[j, 2])
-        if z > 0 and 0 <= u < side - 1 and 0 <= v < side - 1:
-            row, column = int(v + 0.5), int(u + 0.5)
-            if z < depth[i, row, column]:
-                depth[i, row, column], nearest[i, row, column] = z, j
+        px, py, pz = points[j, 0], points[j, 1], points[j, 2]
+        z = zx * px + zy * py + zz * pz + zw
+        u, v = (ux * px + uy * py + uz * pz + uw) / z, (vx * px + vy * py + vz * pz + vw) / z
+        if min(z, u, v) > 0 and max(u, v) < side - 1:
+            row, column = max(int(v + 0.5), 0), max(int(u + 0.5), 0)
+            # Without a branch, which would be mispredicted for half of the points.
+            before, index = depth[i, row, column], nearest[i, row, column]
+            depth[i, row, column], nearest[i, row, column] = min(z, before), index + (z < before) * (j - index)
     for row in range(side):
         for column in range(side):
             shown[i, row, column] = nearest[i, row, column]

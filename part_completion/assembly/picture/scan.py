@@ -48,7 +48,7 @@ class Scan:
         level = np.maximum((heights < (0.4 if filmed else 0.1) * spacing).sum(axis=1) - 1, 3)
         area = len(points) * float(np.median(np.pi * reach[:2000, 8] ** 2 / level))
 
-        box = box_around(points, upright_frame(points, normals, up))
+        box = box_around(points, upright_frame(points, normals, up, filmed))
         size = float(box.size.max())
         points, normals = transform(inverse(box.T_world_box), points) / size, normals @ box.T_world_box[:3, :3]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +22,7 @@ from part_completion.assembly.recognition import Placement, Recognition
 from part_completion.geometry.clouds import Surface
 from part_completion.geometry.kernel import Device
 from part_completion.geometry.poses import inverse, rigid
+from part_completion.results import Array
 from part_completion.scene.detection import Layout
 from part_completion.scene.map import Scene
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from part_completion.settings import Settings
 
 _VIEWS, _FURTHER_ATTEMPTS = 7, 2
+_RING = np.radians([[yaw, 0] for yaw in range(0, 360, 15)])
 _ABOUT = np.radians([[yaw, pitch] for yaw in (-20, 0, 20) for pitch in (-10, 10)])  # starts around a predicted view
 
 
@@ -86,16 +88,18 @@ def recognition(solved: tuple[Surface, Confidence] | None, checked: bool, sure_c
 
 def _attempts(kit: Kit, scene: Scene, layout: Layout, proposer: Proposer | None, checked: bool) -> Iterator[Attempt]:
     assert kit.reference is not None
-    angles = ALL_ROUND
+    starts: list[tuple[Array, float | None]] = [(ALL_ROUND, None)]
     if proposer is not None:
         predicted = proposer.angles(kit.reference)
-        angles = np.vstack([ALL_ROUND, predicted]) if checked else (predicted[:, None] + _ABOUT).reshape(-1, 2)
+        # The pitch is predicted well; the yaw of a round product is not.
+        pitch = float(predicted[0, 1])
+        near = np.vstack([predicted[0] + _RING, ALL_ROUND[np.abs(ALL_ROUND[:, 1] - pitch) < 0.3]])
+        starts = [(near, pitch), *starts] if checked else [((predicted[:, None] + _ABOUT).reshape(-1, 2), None)]
     longest = max(np.ptp(part.mesh.vertices, axis=0).max() for part in kit.parts)
     for surface, scan in subjects(scene, layout, longest):
         candidates, built = Candidates.of(kit.parts, scan.size, scan.sightings.device), Built.of(scan)
         # A cloud file mostly has z up; on a bench, a product is as often built upside down.
-        for attitudes in (
-            (UPRIGHT + UPSIDE_DOWN, ON_ITS_SIDES) if scan.filmed else (UPRIGHT, UPSIDE_DOWN + ON_ITS_SIDES)
-        ):
+        usual, odd = (UPRIGHT + UPSIDE_DOWN, ON_ITS_SIDES) if scan.filmed else (UPRIGHT, UPSIDE_DOWN + ON_ITS_SIDES)
+        for attitudes, (angles, expected) in [*((usual, each) for each in starts), (odd, starts[0])]:
             puzzle = Puzzle(kit.reference, candidates, built, kit.missing, proposer)
-            yield Attempt(surface, puzzle, puzzle.fitter.search(attitudes, _VIEWS, angles))
+            yield Attempt(surface, puzzle, replace(puzzle.fitter, pitch=expected).search(attitudes, _VIEWS, angles))

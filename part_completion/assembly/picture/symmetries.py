@@ -63,7 +63,7 @@ def equal_turns(scan: Scan, nearness: Nearness) -> Array:
             if tree is None:
                 tree = cKDTree(scan.dense[:60_000], balanced_tree=False, compact_nodes=False)
             images = transform(pose, points)
-            off = images[_off_the_surface(images, scan, tree)]
+            off = images[_off_the_surface(images, scan.normals[: len(points)] @ turn.T, scan, tree)]
             # A few unseen places do not tell two ways round apart; whole unseen sides might.
             if len(off) < 0.2 * len(points) and np.sum(scan.states(off, 0.006) == FREE) < 0.006 * len(points):
                 found.append(pose)
@@ -71,9 +71,11 @@ def equal_turns(scan: Scan, nearness: Nearness) -> Array:
     return np.array(found)
 
 
-def _off_the_surface(points: Array, scan: Scan, tree: cKDTree) -> Array:
+def _off_the_surface(points: Array, normals: Array, scan: Scan, tree: cKDTree) -> Array:
     """A cloud has gaps along its surface, so that only across it can a small step be told."""
     gaps, near = tree.query(points, 5, distance_upper_bound=0.02)
     near = np.where(np.isfinite(gaps), near, 0)
-    across = np.abs(np.einsum("ijk,ijk->ij", points[:, None] - scan.dense[near], scan.dense_normals[near]))
+    steps = points[:, None] - scan.dense[near]
+    # At an edge, the neighbours' normals may be another face's.
+    across = np.minimum(*(np.abs((steps * each).sum(axis=2)) for each in (scan.dense_normals[near], normals[:, None])))
     return np.where(np.isfinite(gaps), across, 1).min(axis=1) > (0.009 if scan.filmed else 0.004)

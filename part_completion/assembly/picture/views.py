@@ -31,7 +31,7 @@ _LOWEST = np.array([-np.inf, -0.1, -np.inf, -np.inf, 0.03, -np.inf, -np.inf])  #
 _HIGHEST = np.array([np.inf, 1.4, np.inf, np.inf, 0.9, np.inf, np.inf])
 UPRIGHT, UPSIDE_DOWN, ON_ITS_SIDES = (0,), (1,), (2, 3, 4, 5)
 ALL_ROUND = np.radians(list(product(range(0, 360, 15), (8, 22, 38, 58))))  # yaws and pitches
-_USUAL_PERSPECTIVE = 0.35  # a product is mostly pictured from about three times its length
+USUAL_PERSPECTIVE = 0.35  # a product is mostly pictured from about three times its length
 _OUTLINE_WORTH = 3.0  # pixels of area, for each pixel of outline that lies on the picture's
 _NORMAL_CLASSES = unit(np.array([n for n in product((-1, 0, 1), repeat=3) if n > (0, 0, 0)], np.float32))
 
@@ -46,6 +46,12 @@ class View:
     @cached_property
     def camera(self) -> Array:
         return _cameras(np.array(self.attitude), self.numbers, self.centre)
+
+    @cached_property
+    def camera_slopes(self) -> Array:
+        """(7, 3, 4) how the camera changes with each of PIXEL_STEPS."""
+        nudged = _cameras(np.array(self.attitude), self.numbers + 0.01 * np.diag(PIXEL_STEPS), self.centre)
+        return (nudged - self.camera) / 0.01
 
     @cached_property
     def rotation(self) -> Array:
@@ -73,11 +79,12 @@ class ViewFitter:
     points: Array  # (N, 3) float32; any first few thousand are spread over the whole
     normals: Array  # (N, 3) float32, of either sign
     device: Device
+    pitch: float | None = None  # if it is predicted. A flat thing seen square on would else fill any outline
 
     def search(self, attitudes: tuple[int, ...], keep: int, angles: Array = ALL_ROUND) -> list[View]:
         """The best distinct views, starting from each of the (A, 2) yaws and pitches in each attitude."""
         numbers = np.zeros((len(attitudes) * len(angles), 7))
-        numbers[:, :2], numbers[:, PERSPECTIVE] = np.tile(angles, (len(attitudes), 1)), _USUAL_PERSPECTIVE
+        numbers[:, :2], numbers[:, PERSPECTIVE] = np.tile(angles, (len(attitudes), 1)), USUAL_PERSPECTIVE
         which = np.repeat(attitudes, len(angles))
         numbers = self._framed(which, numbers)
         for side, count, reach, left in ((40, 96, 6, 64), (52, 192, 4, 32), (84, 384, 2.5, 2 * keep)):
@@ -159,7 +166,9 @@ class ViewFitter:
         inputs = samples, cameras, np.exp(tries[..., SCALE]).ravel(), self.reference.outside, self.reference.grey
         _agreement(self.device, len(cameras), *inputs, float(reach), out=(scores,))
         odd = (tries[..., ROLL] / 0.25) ** 2 + (np.maximum(-tries[..., PITCH], 0) / 0.4) ** 2
-        odd += 0.3 * (tries[..., PERSPECTIVE] - _USUAL_PERSPECTIVE) ** 2
+        odd += 0.3 * (tries[..., PERSPECTIVE] - USUAL_PERSPECTIVE) ** 2
+        if self.pitch is not None:
+            odd += np.minimum(1.5 * np.maximum(np.abs(tries[..., PITCH] - self.pitch) - 0.1, 0) ** 2, 0.5)
         return scores.reshape(tries.shape[:2]) / np.count_nonzero(self.reference.mask) - odd
 
 
@@ -209,7 +218,7 @@ def _onto_outline(
         usual = numbers.clip(_LOWEST, _HIGHEST)
         usual[:, ROLL] = 0
         firmness = np.where(numbers != usual, 0.03, 0)
-        usual[:, PERSPECTIVE] = _USUAL_PERSPECTIVE
+        usual[:, PERSPECTIVE] = USUAL_PERSPECTIVE
         firmness[:, PERSPECTIVE] += 0.0015
         pull = (weighted @ gap[..., None])[..., 0] + 0.0005 * moved + firmness * (numbers - usual) / PIXEL_STEPS
         stiffness = weighted @ jacobian.swapaxes(1, 2) + (firmness[..., None] + 0.002) * np.eye(7)
