@@ -161,7 +161,7 @@ def _along(reliefs: Array, part: int, axis: int, depth: float, v: float, u: floa
     """The signed distance to the part along one axis, and whether its nearer side is the high one."""
     if abs(v) >= 1 or abs(u) >= 1:
         return 9.0, 0
-    row, column = int((v + 1) * 0.4999 * RELIEF), int((u + 1) * 0.4999 * RELIEF)
+    row, column = max(int((v + 1) * 0.4999 * RELIEF), 0), max(int((u + 1) * 0.4999 * RELIEF), 0)
     before, after = reliefs[part, axis, row, column, 0] - depth, depth - reliefs[part, axis, row, column, 1]
     return max(before, after), int(after > before)
 
@@ -180,7 +180,7 @@ def _touch(
     coarseness: int,
     touches: Array,
 ) -> None:
-    t, part, gap = poses[i], which[i], REACH
+    t, part, gap = poses[i], max(which[i], 0), REACH
     # In locals, or each write to `touches` would have them read again.
     xx, xy, xz, ox, yx, yy, yz, oy = t[0, 0], t[0, 1], t[0, 2], t[0, 3], t[1, 0], t[1, 1], t[1, 2], t[1, 3]
     zx, zy, zz, oz = t[2, 0], t[2, 1], t[2, 2], t[2, 3]
@@ -194,7 +194,8 @@ def _touch(
         apart = max(abs(boxes[b, 0] - ox) - boxes[b, 3] - ex, abs(boxes[b, 1] - oy) - boxes[b, 4] - ey)
         if max(apart, abs(boxes[b, 2] - oz) - boxes[b, 5] - ez) > margin:
             continue
-        for j in range(starts[b] + b % stride, starts[b + 1], stride):
+        for row in range(starts[b] + b % stride, starts[b + 1], stride):
+            j = max(row, 0)  # known not to be negative, an index needs no wrap-around test
             px, py, pz = rows[j, 0] - ox, rows[j, 1] - oy, rows[j, 2] - oz
             x, y, z = xx * px + yx * py + zx * pz, xy * px + yy * py + zy * pz, xz * px + yz * py + zz * pz
             boxed = max(abs(x) - hx, abs(y) - hy, abs(z) - hz)

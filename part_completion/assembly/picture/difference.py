@@ -147,7 +147,7 @@ class Difference:
     def of(cls, reference: Reference, drawing: Drawing, light: Light, tolerance: float) -> Difference:
         covered = drawing.nearness > 0
         shades = np.full((SIDE + 2, SIDE + 2), 1e-3, np.float32)
-        shades[1:-1, 1:-1][covered] = light.shade(drawing.normals[covered])
+        np.copyto(shades[1:-1, 1:-1], light.shade(drawing.normals.reshape(-1, 3)).reshape(SIDE, SIDE), where=covered)
         for index in range(drawing.parts.max() + 1):
             if (own := (drawing.parts == index) & reference.even).any():
                 paint = np.median(reference.grey[own] / shades[1:-1, 1:-1][own])
@@ -156,7 +156,7 @@ class Difference:
         unexplained("cpu", SIDE, reference.layers, shades, drawing.parts, tolerance, out=(cost,))
         cost = _discounted(cost, drawing)
         nearness = cv2.dilate(drawing.nearness, _3X3) * ~covered * (cost < 0.5) + drawing.nearness
-        layers = np.dstack([reference.layers, nearness * (1 + _SKIN * nearness), cost]).astype(np.float32)
+        layers = cv2.merge([reference.layers, nearness * (1 + _SKIN * nearness), cost.astype(np.float32)])
         rim = (drawing.parts >= 0) & (cv2.erode(covered.astype(np.uint8), _CROSS) == 0) & (reference.outside > -3)
         blur = np.clip(np.abs(reference.outside[rim] + 0.5) - 0.4, 0, 1.5).sum() / (rim.sum() + 30)
         return cls(layers, float(np.clip(reference.outside[covered] - 1, 0, 1).sum()), float(blur), light, tolerance)

@@ -60,10 +60,13 @@ class Joints:
         met, met_normals = (each.take(nearest, axis=0, mode="clip") for each in (scan.points, scan.normals))
         others = np.full(len(keys), -1)
         for index in range(len(parts) if len(parts) * len(symmetries) > 1 else 0):
-            apart, nearest = face_tree(points[index], normals[index]).query(keys, distance_upper_bound=_REACH)
-            nearer = (apart < distances) & (sides // 6 != index)
-            distances[nearer], others[nearer] = apart[nearer], index
-            met[nearer], met_normals[nearer] = points[index, nearest[nearer]], normals[index, nearest[nearer]]
+            within = (images > points[index].min(axis=0) - _REACH) & (images < points[index].max(axis=0) + _REACH)
+            asked = np.flatnonzero(within.all(axis=1) & (sides // 6 != index))
+            apart, nearest = face_tree(points[index], normals[index]).query(keys[asked], distance_upper_bound=_REACH)
+            nearer = apart < distances[asked]
+            asked, nearest = asked[nearer], nearest[nearer]
+            distances[asked], others[asked] = apart[nearer], index
+            met[asked], met_normals[asked] = points[index, nearest], normals[index, nearest]
 
         # A scan's feet are cut off with the floor, so a face that is near the floor is paired with that instead.
         if np.isfinite(scan.floor):

@@ -48,7 +48,7 @@ class Light:
         return cls(np.append(numbers[:3] @ rotation, numbers[3]), spread)
 
     def shade(self, normals: Array) -> Array:
-        return _shade(self.numbers, normals)
+        return _shade(self.numbers.astype(normals.dtype), normals)
 
 
 def _solved(terms: Array, shades: Array, weights: Array, start: Array) -> Array:

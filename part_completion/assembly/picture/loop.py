@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from itertools import combinations
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from part_completion.assembly.picture.placing import (
     Placed,
     assessed,
-    displaced,
-    distinct,
+    contenders,
     expected,
+    far_apart,
     polish,
     propose,
     unpacked,
 )
-from part_completion.assembly.picture.puzzle import Guess, Puzzle, without
+from part_completion.assembly.picture.puzzle import Guess, Puzzle
+from part_completion.assembly.picture.revision import Revision
 from part_completion.assembly.picture.views import View
-from part_completion.geometry.poses import rigid
 
 _VIEWS, _BEAM = 3, 2
 _EXPLAINED = 5.0  # a residual, in the picture's noise, above which further views are tried
@@ -36,14 +35,14 @@ def network_alone(puzzle: Puzzle, view: View) -> Guess:
     return guess
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Loop:
     """The same loop with every step checked by rendering, several guesses kept, and early choices revisited."""
 
     puzzle: Puzzle
-    tried: list[Guess] = field(default_factory=list)  # whole answers, the one given among them
 
-    def run(self, views: list[View]) -> Guess:
+    def run(self, views: list[View]) -> tuple[Guess, list[Guess]]:
+        """The answer, and all the whole answers that were tried."""
         puzzle = self.puzzle
         puzzle.tolerate(Guess(views[0]))
         first, later = self._starts(views)
@@ -53,16 +52,10 @@ class Loop:
         answers = _leading(answers, 10, 3)
         puzzle.tolerate(answers[0])
         answers = _leading([puzzle.scored(each.view, each.parts, each.light) for each in answers], 10, 3)
-        self.tried = list(answers)
         apart = [each for each in answers if not puzzle.alike(each.view, answers[0].view)]
-        finalists = [self._revisited(each) for each in _leading(answers[:1] + apart, 2, 0.6)]
-        best = max(finalists, key=_merit)
-        if 1 < len(best.parts) < 5 and best.residual < 20 * puzzle.reference.noise:
-            # One part put right can free the candidate, or the place, that an earlier one needed.
-            unsettled = [best] if best.residual > puzzle.reference.noise else []
-            finalists += map(self._revisited, unsettled + self._exchanged(best)[:2])
-        self.tried += finalists
-        return max(finalists, key=_merit)
+        revision = Revision(puzzle)
+        best = revision.best_of(_leading(answers[:1] + apart, 2, 0.6))
+        return best, answers + revision.tried
 
     def _starts(self, views: list[View]) -> tuple[list[Guess], list[Guess]]:
         """Guesses with no parts: in the views to try, and in those to fall back on."""
@@ -105,7 +98,7 @@ class Loop:
         judge = replace(judge, difference=judge.difference.slackened(slack), roughness=0.04)
         believed = expected(judge)
         found = polish(judge, propose(judge, spare) + believed, 3)
-        leaders = [replace(part, rivals=tuple((each, 0.0) for each in found)) for part in _contenders(found, 2)]
+        leaders = [replace(part, rivals=tuple((each, 0.0) for each in found)) for part in contenders(found, 2)]
         grown = self._contest(guess, leaders, (2.0,))
 
         # A large missing part misleads the light, which may then speak against it. These two ways need no light.
@@ -115,88 +108,15 @@ class Loop:
             blind = replace(judge, difference=judge.difference.unlit())
             unlit.append(assessed(blind, *unpacked(propose(blind, spare)))[0])
         for part in unlit:
-            if all(_apart(part, other) for other in leaders):
+            if all(far_apart(part, other) for other in leaders):
                 grown += self._contest(guess, [part], (2.5, 1.5))
         return grown
-
-    def _revisited(self, guess: Guess) -> Guess:
-        """Solve each part again, given the others and the view that they all fix."""
-        index = 0
-        while index < len(guess.parts):
-            before, guess = guess, self._solved_again(guess, index)
-            index += len(guess.parts) == len(before.parts)
-        return guess
-
-    def _solved_again(self, guess: Guess, index: int) -> Guess:
-        """With the best part in that one's stead; or without it, if it is not needed."""
-        puzzle, part = self.puzzle, guess.parts[index]
-        guess = puzzle.relit(guess.view, guess.parts, guess.light)
-        others = without(guess, index)
-        exact = puzzle.judge(others)
-        judge = replace(exact, difference=exact.difference.slackened(0.5), roughness=0.02)
-        settled = not others.parts and guess.residual <= 1.5 * puzzle.reference.noise and part.rivals
-        rough = [each for each, _ in part.rivals] if settled else propose(judge, puzzle.spare(others.parts))
-        found = polish(judge, [part, *rough, *expected(judge)], 3)
-        leaders = distinct([part, *_contenders(found, 4), *displaced(judge, found[0])[:3]])
-
-        contest = []
-        for each in puzzle.aligned(guess, [_joined(others, index, leader) for leader in leaders]):
-            moved = each.parts[index]
-            fresh = replace(assessed(exact, *unpacked([moved]))[0], signs=moved.signs)
-            score = each.score + puzzle.worth(fresh) - puzzle.worth(moved)
-            contest.append(replace(each, parts=_joined(without(each, index), index, fresh), score=score))
-        worths = np.array([_merit(each) for each in contest])
-        best, leads = contest[worths.argmax()], worths.max() - worths
-        rivals = [(each.parts[index], lead) for each, lead in zip(contest, leads, strict=True)]
-        # Those not aligned tell only of other places: one that is near might have come to the same.
-        rivals += [(each, found[0].score - each.score) for each in found if _apart(each, best.parts[index])]
-        if puzzle.missing is None:
-            fewer = puzzle.aligned(guess, [others.parts])[0]
-            if fewer.score > best.score:
-                self.tried.append(best)
-                return fewer
-            self.tried.append(fewer)
-        winner = replace(best.parts[index], rivals=tuple(rivals))
-        return replace(best, parts=_joined(without(best, index), index, winner))
-
-    def _exchanged(self, guess: Guess) -> list[Guess]:
-        """With two parts of about one size in each other's places: neither could get there while the other stayed."""
-        candidates, guesses = self.puzzle.candidates, []
-        for i, j in combinations(range(len(guess.parts)), 2):
-            parts, a, b = list(guess.parts), guess.parts[i], guess.parts[j]
-            if candidates.lookalikes[a.candidate, b.candidate]:
-                turn = rigid(candidates.turn_onto(b.candidate, a.candidate))
-                parts[i] = replace(a, candidate=b.candidate, pose=a.pose @ turn)
-                parts[j] = replace(b, candidate=a.candidate, pose=b.pose @ turn.T)
-                guesses += self.puzzle.aligned(guess, [tuple(parts)])
-        return guesses
 
     def _contest(self, others: Guess, parts: list[Placed], reaches: tuple[float, ...]) -> list[Guess]:
         """Each of the parts with the `others`, in the view that suits it."""
         # What was missing misled the light: fit it again with the leader in place.
         light = self.puzzle.relit(others.view, (*others.parts, parts[0]), others.light).light
         return self.puzzle.refitted([Guess(others.view, (*others.parts, part), light=light) for part in parts], reaches)
-
-
-def _merit(guess: Guess) -> float:
-    """Its score, and what only alignment tells: how much more closely than is usual its edges and its faces agree."""
-    joints = sum(0.12 * (part.signs["joined"] - 2.5) + 0.5 * (part.signs["carried"] - 0.5) for part in guess.parts)
-    return guess.score + 0.015 * guess.agreement + joints
-
-
-def _contenders(found: list[Placed], count: int) -> list[Placed]:
-    """The first few, and the two tidiest of the rest, unless no change of view could save them."""
-    tidiest = sorted(found[count:], key=lambda part: -part.fitted - 0.3 * part.pictured)[:2]
-    least = found[0].fitted + 0.5 * found[0].pictured - 0.7
-    return [part for part in found[:count] + tidiest if part.fitted + 0.5 * part.pictured > least]
-
-
-def _apart(a: Placed, b: Placed) -> bool:
-    return bool(np.abs(a.pose[:3, 3] - b.pose[:3, 3]).max() > 0.05)
-
-
-def _joined(others: Guess, index: int, part: Placed) -> tuple[Placed, ...]:
-    return (*others.parts[:index], part, *others.parts[index:])
 
 
 def _most(puzzle: Puzzle) -> int:

@@ -163,6 +163,17 @@ def assessed(judge: Judge, which: Array, poses: Array) -> list[Placed]:
     return sorted(map(Placed, which, poses, judge.pictured(effects), fitted, gains, each), key=lambda part: -part.score)
 
 
+def contenders(found: list[Placed], count: int) -> list[Placed]:
+    """The first few, and the two tidiest of the rest, unless no change of view could save them."""
+    tidiest = sorted(found[count:], key=lambda part: -part.fitted - 0.3 * part.pictured)[:2]
+    least = found[0].fitted + 0.5 * found[0].pictured - 0.7
+    return [part for part in found[:count] + tidiest if part.fitted + 0.5 * part.pictured > least]
+
+
+def far_apart(a: Placed, b: Placed) -> bool:
+    return bool(np.abs(a.pose[:3, 3] - b.pose[:3, 3]).max() > 0.05)
+
+
 def distinct(parts: Sequence[Placed]) -> list[Placed]:
     """Without those that lie so near an earlier one that alignment would bring them to the same place."""
     return [parts[i] for i in _varied(*unpacked(parts), -10.0 * np.arange(len(parts)), len(parts), 0.01, 2.997)]

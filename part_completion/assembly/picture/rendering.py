@@ -95,8 +95,8 @@ def _draw(
             begin, end = max(int(math.ceil(min(long, short))), 0), min(int(math.ceil(max(long, short))), side)
             base = 1 / az + (v - av) * down - au * across
             for u in range(begin, end):
-                if base + u * across > near[v, u]:
-                    near[v, u], face[v, u] = base + u * across, f
+                nearness, before, index = base + u * across, near[v, u], face[v, u]
+                near[v, u], face[v, u] = max(nearness, before), f if nearness > before else index
             left, right = min(left, begin), max(right, end)
         top, bottom = min(top, start), max(bottom, stop)
     return top, bottom, left, right
@@ -138,10 +138,12 @@ def unexplained(row: int, layers: Array, shades: Array, parts: Array, tolerance:
     for column in range(cost.shape[1]):
         if layers[row, column, OUTSIDE] < -0.3:
             darkest, lightest, error = layers[row, column, DARKEST], layers[row, column, LIGHTEST], 1e9
-            exact = 4 if parts[row, column] >= 0 else 0  # a placed part is drawn from its mesh
-            for near in range(exact, 9 - exact):
-                shade = shades[row + near // 3, column + near % 3]
+            # The pixel's own comes first, and mostly suffices. A placed part, drawn from its mesh, has no other.
+            for near in range(4, 5 if parts[row, column] >= 0 else 13):
+                shade = shades[row + near % 9 // 3, column + near % 3]
                 error = min(error, max(darkest - shade, shade - lightest) / shade)
+                if error <= 0.5 * tolerance:
+                    break
             cost[row, column] = min(max(error / tolerance - 0.5, 0.0), 1.0)
 
 
@@ -196,8 +198,8 @@ def compare(
         top, bottom, left, right = _draw(triangles, spans[i, 0], spans[i, 1], cameras[i], near[lane], face[lane])
         gained = wrong = shown = shade = 0.0
         shaded = -1
-        for v in range(top, bottom):
-            for u in range(left, right):
+        for v in range(max(top, 0), bottom):  # known not to be negative, an index needs no wrap-around test
+            for u in range(max(left, 0), right):
                 if near[lane, v, u] > 0:
                     f = face[lane, v, u]
                     if f != shaded:

@@ -45,8 +45,7 @@ class Attempt:
     def solved(self, checked: bool) -> Confidence:
         if not checked:
             return Confidence(self.puzzle, network_alone(self.puzzle, self.views[0]), (), ())
-        loop = Loop(self.puzzle)
-        return Confidence(self.puzzle, loop.run(self.views), loop.tried, self.views)
+        return Confidence(self.puzzle, *Loop(self.puzzle).run(self.views), self.views)
 
 
 def complete_from_picture(kit: Kit, scene: Scene, layout: Layout, settings: Settings, device: Device) -> Recognition:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -23,7 +24,7 @@ class Symmetry:
     pose: Array  # (4, 4), which may mirror
     share: float  # of the built surface that it carries onto itself, of all that can be judged
 
-    @property
+    @cached_property
     def mirror(self) -> int | None:
         """The axis that it reverses, if it is a mirror."""
         return int(self.pose.diagonal().argmin()) if np.linalg.det(self.pose) < 0 else None

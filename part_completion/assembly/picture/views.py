@@ -229,11 +229,15 @@ def _onto_outline(
 
 
 def _rotations(which: Array, numbers: Array) -> Array:
-    (cy, cp, cr), (sy, sp, sr) = (np.moveaxis(turn(numbers[..., :3]), -1, 0) for turn in (np.cos, np.sin))
-    right, down = np.stack([-sy, cy, 0 * cy], -1), np.stack([cy * sp, sy * sp, -cp], -1)
-    cr, sr = cr[..., None], sr[..., None]
-    rows = cr * right + sr * down, cr * down - sr * right, -np.stack([cy * cp, sy * cp, sp], -1)
-    return np.stack(rows, axis=-2) @ ATTITUDES[which]
+    cos, sin = np.cos(numbers[..., :3]), np.sin(numbers[..., :3])
+    cy, cp, sy, sp = cos[..., YAW], cos[..., PITCH], sin[..., YAW], sin[..., PITCH]
+    level = np.zeros((*numbers.shape[:-1], 3, 3))
+    level[..., 0, 0], level[..., 0, 1] = -sy, cy
+    level[..., 1, 0], level[..., 1, 1], level[..., 1, 2] = cy * sp, sy * sp, -cp
+    level[..., 2, 0], level[..., 2, 1], level[..., 2, 2] = -cy * cp, -sy * cp, -sp
+    right, down, cr, sr = level[..., 0, :], level[..., 1, :], cos[..., ROLL, None], sin[..., ROLL, None]
+    level[..., 0, :], level[..., 1, :] = cr * right + sr * down, cr * down - sr * right
+    return level @ ATTITUDES[which]
 
 
 def _cameras(which: Array, numbers: Array, centre: Array) -> Array:

@@ -1,0 +1,100 @@
+"""A second look at whole answers: each part is solved again, given the others and the view that they all fix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+import numpy as np
+
+from part_completion.assembly.picture.placing import (
+    Placed,
+    assessed,
+    contenders,
+    displaced,
+    distinct,
+    expected,
+    far_apart,
+    polish,
+    propose,
+    unpacked,
+)
+from part_completion.assembly.picture.puzzle import Guess, Puzzle, without
+from part_completion.geometry.poses import rigid
+
+
+@dataclass(eq=False)
+class Revision:
+    puzzle: Puzzle
+    tried: list[Guess] = field(default_factory=list)
+
+    def best_of(self, answers: list[Guess]) -> Guess:
+        finalists, noise = [self._revisited(each) for each in answers], self.puzzle.reference.noise
+        best = max(finalists, key=_merit)
+        if 1 < len(best.parts) < 5 and best.residual < 20 * noise:
+            # One part put right can free the candidate, or the place, that an earlier one needed.
+            unsettled = [best] if best.residual > noise else []
+            finalists += map(self._revisited, unsettled + self._exchanged(best)[:2])
+        self.tried += finalists
+        return max(finalists, key=_merit)
+
+    def _revisited(self, guess: Guess) -> Guess:
+        index = 0
+        while index < len(guess.parts):
+            before, guess = guess, self._solved_again(guess, index)
+            index += len(guess.parts) == len(before.parts)
+        return guess
+
+    def _solved_again(self, guess: Guess, index: int) -> Guess:
+        """With the best part in that one's stead; or without it, if it is not needed."""
+        puzzle, part = self.puzzle, guess.parts[index]
+        guess = puzzle.relit(guess.view, guess.parts, guess.light)
+        others = without(guess, index)
+        exact = puzzle.judge(others)
+        judge = replace(exact, difference=exact.difference.slackened(0.5), roughness=0.02)
+        settled = not others.parts and guess.residual <= 1.5 * puzzle.reference.noise and part.rivals
+        rough = [each for each, _ in part.rivals] if settled else propose(judge, puzzle.spare(others.parts))
+        found = polish(judge, [part, *rough, *expected(judge)], 3)
+        leaders = distinct([part, *contenders(found, 4), *displaced(judge, found[0])[:3]])
+
+        contest = []
+        for each in puzzle.aligned(guess, [_joined(others, index, leader) for leader in leaders]):
+            moved = each.parts[index]
+            fresh = replace(assessed(exact, *unpacked([moved]))[0], signs=moved.signs)
+            score = each.score + puzzle.worth(fresh) - puzzle.worth(moved)
+            contest.append(replace(each, parts=_joined(without(each, index), index, fresh), score=score))
+        worths = np.array([_merit(each) for each in contest])
+        best, leads = contest[worths.argmax()], worths.max() - worths
+        rivals = [(each.parts[index], lead) for each, lead in zip(contest, leads, strict=True)]
+        # Those not aligned tell only of other places: one that is near might have come to the same.
+        rivals += [(each, found[0].score - each.score) for each in found if far_apart(each, best.parts[index])]
+        if puzzle.missing is None:
+            fewer = puzzle.aligned(guess, [others.parts])[0]
+            if fewer.score > best.score:
+                self.tried.append(best)
+                return fewer
+            self.tried.append(fewer)
+        winner = replace(best.parts[index], rivals=tuple(rivals))
+        return replace(best, parts=_joined(without(best, index), index, winner))
+
+    def _exchanged(self, guess: Guess) -> list[Guess]:
+        """With two parts of about one size in each other's places: neither could get there while the other stayed."""
+        candidates, guesses = self.puzzle.candidates, []
+        for i, j in combinations(range(len(guess.parts)), 2):
+            parts, a, b = list(guess.parts), guess.parts[i], guess.parts[j]
+            if candidates.lookalikes[a.candidate, b.candidate]:
+                turn = rigid(candidates.turn_onto(b.candidate, a.candidate))
+                parts[i] = replace(a, candidate=b.candidate, pose=a.pose @ turn)
+                parts[j] = replace(b, candidate=a.candidate, pose=b.pose @ turn.T)
+                guesses += self.puzzle.aligned(guess, [tuple(parts)])
+        return guesses
+
+
+def _merit(guess: Guess) -> float:
+    """Its score, and what only alignment tells: how much more closely than is usual its edges and its faces agree."""
+    joints = sum(0.12 * (part.signs["joined"] - 2.5) + 0.5 * (part.signs["carried"] - 0.5) for part in guess.parts)
+    return guess.score + 0.015 * guess.agreement + joints
+
+
+def _joined(others: Guess, index: int, part: Placed) -> tuple[Placed, ...]:
+    return (*others.parts[:index], part, *others.parts[index:])
