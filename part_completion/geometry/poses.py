@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from part_completion.results import Array, Box
 
@@ -61,12 +60,14 @@ def rotation_of(x: float, y: float, z: float, w: float) -> Array:
 
 def about_z(angle: float) -> Array:
     """The (3, 3) rotation by `angle` about z."""
-    return Rotation.from_rotvec([0, 0, angle]).as_matrix()
+    cos, sin = math.cos(angle), math.sin(angle)
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
 
 def upright(up: Array) -> Array:
     """The least (3, 3) rotation that takes z to `up`."""
-    return Rotation.align_vectors([up], [[0, 0, 1]])[0].as_matrix()
+    x, y, z = unit(up).tolist()
+    return rotation_of(*unit([-y, x, 0, 1 + z]).tolist()) if z > 1e-10 - 1 else np.diag([-1.0, 1, -1])
 
 
 def orbit(target: ArrayLike, distance: float, yaw: float, pitch: float) -> Array:
