@@ -6,10 +6,14 @@ from safetensors.numpy import save_file
 from scipy.spatial import cKDTree
 
 from part_completion import InputError, Pipeline, Settings
+from part_completion.geometry import voxels
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import about_z, orbit, rigid, transform
+from part_completion.geometry.voxels import Grid
 from part_completion.scene.sightings import FREE
 from part_completion.semantic.instances import Names
+from part_completion.semantic.mirror import MirrorFinder
+from part_completion.semantic.observation import observe
 from part_completion.semantic.taxonomy import CATEGORIES
 from part_completion.semantic.weights import SHIPPED, load_network, save_network
 from part_completion.synthetic import shapes
@@ -109,6 +113,35 @@ def test_each_category_is_recognised(category):
     frames = views([mesh], (0.6, 1.0), 1 + np.linalg.norm(np.ptp(mesh.vertices, axis=0)))
     found = max(seeing(frames).complete().objects, key=lambda each: len(each.points))
     assert found.category == category and found.score > 0.5
+
+
+def test_a_bins_hidden_bottom_is_a_part_though_it_is_thinner_than_a_voxel():
+    mesh = shapes.vessel(shapes.outline((0.3, 0.3), shapes.ROUND), 0, 0.55, 1.25, 0.006).moved(T_WORLD_CHAIR)
+    (found,) = seeing(views([mesh], (0.6, 1.0), 1.6)).complete().objects
+    (bottom,) = (part for part in found.parts if part.label == "bottom")
+    assert not bottom.observed[np.linalg.norm(bottom.points[:, :2] - T_WORLD_CHAIR[:2, 3], axis=1) < 0.1].any()
+    np.testing.assert_allclose(bottom.box.size[:2], 0.3, atol=0.05)
+    assert bottom.points[:, 2].max() < 0.04
+
+
+def test_the_network_is_shown_the_free_space_that_the_map_knows(from_behind):
+    scene = from_behind[0].snapshot()
+    for centre in (0.3, -0.2, 0.4), scene.sightings.keyframes[0].frame.T_world_camera[:3, 3]:
+        grid = Grid(rigid(about_z(1.0), centre), 0.05)
+        shown = observe(np.empty((0, 3)), grid, scene.sightings, None).ravel() == voxels.FREE
+        known = scene.sightings.states(grid.to_world(voxels.CENTRES), 0.0) == FREE
+        assert 0.02 < known.mean() < 0.98 and (shown != known).mean() < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_mirror_plane_is_found_from_a_rough_guess(seed):
+    rng = np.random.default_rng(seed)
+    yaw, centre = rng.uniform(-np.pi, np.pi), np.append(rng.uniform(15, 17, 2), 2)
+    mesh = Mesh(WHOLE.vertices * 30, WHOLE.faces).moved(rigid(about_z(yaw), centre))
+    points, faces = mesh.sample(6000, rng)
+    chances = (voxels.voxelize_points(points) > 0).astype(np.float32)
+    mirror = MirrorFinder(points, mesh.normals[faces], chances).fit(yaw + np.pi / 2 + 0.03)
+    assert abs(mirror.normal @ about_z(yaw)[:, 0]) < 0.01 and abs(mirror.normal @ centre - mirror.offset) < 0.1
 
 
 def test_what_is_not_furniture_keeps_its_seen_points_and_gets_no_parts():

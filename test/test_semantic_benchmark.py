@@ -24,7 +24,7 @@ def test_the_truth_scores_fully_and_a_wrong_name_is_no_hit():
 def test_a_baseline_learns_and_answers(build, tmp_path):
     torch.manual_seed(0)
     rng, team, network, totals = np.random.default_rng(0), Team(0, 1, torch.device("cpu")), build(), []
-    batch = Batch.of(np.stack([draw_sample(generated, rng) for _ in range(2)]), rng, team.device)
+    batch = Batch.of(np.stack([draw_sample(generated, rng) for _ in range(2)]), team.device)
 
     def losses(rng):
         terms = network.losses(batch, rng)

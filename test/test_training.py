@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+from scipy.spatial import cKDTree
 
+from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import about_z
-from part_completion.geometry.voxels import OFFSETS, Grid
+from part_completion.geometry.voxels import OCTANTS, OFFSETS, Grid
 from part_completion.results import InputError
 from part_completion.scene.sightings import Sightings
 from part_completion.semantic.taxonomy import PART_TYPES
@@ -68,7 +70,8 @@ def test_turning_a_sample_equals_turning_its_grid():
     product = generate("chair", rng, chairs.armchair)
     scan = Scan(product.mesh.sample(3000, rng)[0], Sightings(), None)
     first, second = (
-        sample_of(product, scan, Grid.around(product.mesh.vertices, about_z(yaw))) for yaw in (0.2, 0.2 - np.pi / 2)
+        sample_of(product, scan, Grid.around(product.mesh.vertices, about_z(yaw)), rng)
+        for yaw in (0.2, 0.2 - np.pi / 2)
     )
     result = turned(first, 1)
     assert result["yaw"] == pytest.approx(second["yaw"])
@@ -76,6 +79,19 @@ def test_turning_a_sample_equals_turning_its_grid():
     assert (result["types"] != second["types"]).mean() < 0.002
     left = np.argwhere(turned(first, 0, mirror=True)["types"] == PART_TYPES.index(("chair", "left_arm")))
     assert left[:, 1].mean() > 20
+
+
+@pytest.mark.parametrize(("quarters", "mirror"), [(0, False), (1, False), (2, True), (3, True)])
+def test_a_samples_octants_lie_on_their_parts_however_it_is_turned(quarters, mirror):
+    rng = np.random.default_rng(0)
+    product = generate("chair", rng, chairs.dining_chair)
+    grid = Grid.around(product.mesh.vertices, about_z(0.2))
+    sample = turned(sample_of(product, Scan(product.mesh.vertices, Sightings(), None), grid, rng), quarters, mirror)
+    points = sample["cells"][:, None] + 0.5 + OCTANTS + OFFSETS[sample["octant_codes"].reshape(-1, 8)] / 2
+    points = grid.to_world((points.reshape(-1, 3) - 16) @ about_z(quarters * np.pi / 2) * (1, 1 - 2 * mirror, 1) + 16)
+    seat = Mesh.joined([part.mesh for part in product.parts if part.label == "seat"]).sample(100_000, rng)[0]
+    gaps = cKDTree(seat).query(points[sample["octant_types"].ravel() == PART_TYPES.index(("chair", "seat"))])[0]
+    assert len(gaps) > 300 and np.quantile(gaps, 0.9) < 0.2 * grid.pitch
 
 
 def test_two_processes_train_under_torchrun_on_a_bare_host(tmp_path):

@@ -57,7 +57,7 @@ def _trained(out: Path, samples: int, schedule: Schedule, team: Team) -> dict[st
 
     def train(name: str, network: PaperNetwork | UNet) -> Method:
         def losses(rng: np.random.Generator) -> dict[str, torch.Tensor]:
-            return network.losses(Batch.of(store.draw(_BATCH, rng), rng, team.device), rng)
+            return network.losses(Batch.of(store.draw(_BATCH, rng), team.device), rng)
 
         fit(network, losses, schedule, out / f"{name}.pt", team)
         return network

@@ -64,6 +64,8 @@ class PaperNetwork(nn.Module):
             masks = coarse_masks(self.priors, batch.types[i : i + 1, :count], blend[i : i + 1, :count], quarters)[0]
             for part, coarse in enumerate(masks):
                 truth = (batch.part_grid[i] == part).float()
+                if not truth.any():  # too thin to own a whole voxel
+                    continue
                 corner = (rng.choice(truth.nonzero().cpu().numpy()) - rng.integers(_CROP, size=3)).clip(0, SIDE - _CROP)
                 window = tuple(slice(start, start + _CROP) for start in corner)
                 errors.append(mse_loss(coarse, truth))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _PLACES = 6  # along each axis
 # (codes, 3): from a voxel's centre to its surface, in voxels.
 OFFSETS = np.vstack([np.zeros((SURFACE, 3)), (np.indices((_PLACES,) * 3).reshape(3, -1).T + 0.5) / _PLACES - 0.5])
 CENTRES = np.indices(SHAPE).reshape(3, -1).T + 0.5
+OCTANTS = np.indices((2, 2, 2)).reshape(3, -1).T / 2 - 0.25  # their centres, from their voxel's
 _STEP = 0.45  # voxels between the points with which a triangle is covered
 _FILL = 27.4 / SIDE  # leaves room for what was not seen, and puts the outer faces in the middle of voxels
 
@@ -38,17 +40,40 @@ class Grid:
             low[2] = min(low[2], base)
         return cls(rigid(axes, axes @ (low + high) / 2), max(float((high - low).max()), 1e-3) / fill / SIDE)
 
+    @cached_property
+    def placement(self) -> Array:
+        """(4, 4) from its coordinates to the world."""
+        axes = self.T_world_grid[:3, :3] * self.pitch
+        return rigid(axes, self.T_world_grid[:3, 3] - axes.sum(axis=1) * SIDE / 2)
+
     def from_world(self, points: Array) -> Array:
-        return (points - self.T_world_grid[:3, 3]) @ (self.T_world_grid[:3, :3] / self.pitch) + SIDE / 2
+        return mapped(self._from_world, points)
 
     def to_world(self, coordinates: Array) -> Array:
-        return (coordinates - SIDE / 2) @ (self.T_world_grid[:3, :3].T * self.pitch) + self.T_world_grid[:3, 3]
+        return mapped(self.placement, coordinates)
+
+    @cached_property
+    def _from_world(self) -> Array:
+        return np.linalg.inv(self.placement)
+
+
+def mapped(matrix: Array, points: Array) -> Array:
+    """(N, 3) points under a (3 or 4, 4) affine map. On rows of three, numpy takes several times as long."""
+    images = np.empty((len(points), 3))
+    _map("cpu", len(points), matrix, np.ascontiguousarray(points, np.float64), out=(images,))
+    return images
 
 
 def flat_cells(coordinates: Array) -> Array:
     """(N,) the index, in a flattened grid, of the voxel nearest to each of (N, 3) coordinates."""
-    cells = np.clip(coordinates, 0, SIDE - 1).astype(np.intp)
-    return (cells[:, 0] * SIDE + cells[:, 1]) * SIDE + cells[:, 2]
+    return flat_octants(coordinates) >> 3
+
+
+def flat_octants(coordinates: Array) -> Array:
+    """(N,) the index of the nearest octant to each: eight times its voxel's, plus its own in OCTANTS."""
+    indices = np.empty(len(coordinates), np.intp)
+    _locate("cpu", len(indices), np.ascontiguousarray(coordinates, np.float64), out=(indices,))
+    return indices
 
 
 def inside(coordinates: Array) -> Array:
@@ -64,26 +89,46 @@ def offset_codes(offsets: Array) -> Array:
 def voxelize_points(coordinates: Array) -> Array:
     """The grid of codes of (N, 3) points. Those outside it are left out."""
     coordinates = coordinates[inside(coordinates)]
-    cells = flat_cells(coordinates)
-    return _codes(np.column_stack([np.bincount(cells, each, SIDE**3) for each in (*coordinates.T, None)]))
-
-
-def voxelize_mesh(mesh: Mesh, grid: Grid) -> tuple[Array, Array]:
-    """The grid of codes of a mesh, and that of the last face through each voxel, or -1."""
-    sums, faces = np.zeros((SIDE**3, 4)), np.full(SIDE**3, -1, np.int32)
-    _cover("cpu", 1, grid.from_world(mesh.vertices)[mesh.faces], out=(sums, faces))
-    return _codes(sums), faces.reshape(SHAPE)
-
-
-def _codes(sums: Array) -> Array:
-    """From each voxel's weighted sum of coordinates, and its sum of weights."""
-    codes, hit = np.zeros(SIDE**3, np.uint8), np.flatnonzero(sums[:, 3])
-    codes[hit] = offset_codes(sums[hit, :3] / sums[hit, 3:] - CENTRES[hit])
+    cells, codes = flat_cells(coordinates), np.zeros(SIDE**3, np.uint8)
+    counts = np.bincount(cells)
+    hit = np.flatnonzero(counts > 0)
+    codes[hit] = _codes(np.column_stack([np.bincount(cells, each)[hit] for each in coordinates.T]), counts[hit])
     return codes.reshape(SHAPE)
 
 
+def voxelize_mesh(mesh: Mesh, grid: Grid, side: int = SIDE) -> tuple[Array, Array]:
+    """The codes of a mesh, and the last face through each voxel or -1, on `grid` divided into side³ voxels."""
+    sums, faces = np.zeros((side**3, 4)), np.full(side**3, -1, np.int32)
+    _cover("cpu", 1, grid.from_world(mesh.vertices)[mesh.faces] * (side / SIDE), side, out=(sums, faces))
+    codes, hit = np.zeros(side**3, np.uint8), np.flatnonzero(faces >= 0)
+    codes[hit] = _codes(sums[hit, :3], sums[hit, 3])
+    return codes.reshape(side, side, side), faces.reshape(side, side, side)
+
+
+def _codes(sums: Array, weights: Array) -> Array:
+    """From voxels' (N, 3) weighted sums of coordinates, and their sums of weights."""
+    means = sums / weights[:, None]
+    return offset_codes(means - np.floor(means) - 0.5)
+
+
+@Kernel.light(100_000)
+def _map(i: int, matrix: Array, points: Array, images: Array) -> None:
+    x, y, z = points[i, 0], points[i, 1], points[i, 2]
+    for axis in range(3):
+        images[i, axis] = matrix[axis, 0] * x + matrix[axis, 1] * y + matrix[axis, 2] * z + matrix[axis, 3]
+
+
+@Kernel.light(100_000)
+def _locate(i: int, coordinates: Array, indices: Array) -> None:
+    cell = octant = 0
+    for axis in range(3):
+        halves = int(min(max(2 * coordinates[i, axis], 0), 2 * SIDE - 1))
+        cell, octant = cell * SIDE + (halves >> 1), 2 * octant + (halves & 1)
+    indices[i] = 8 * cell + octant
+
+
 @Kernel
-def _cover(_: int, triangles: Array, sums: Array, faces: Array) -> None:
+def _cover(_: int, triangles: Array, side: int, sums: Array, faces: Array) -> None:
     """Walks over each triangle in lines parallel to its shortest edge. One thread: triangles share voxels."""
     for f in range(triangles.shape[0]):
         apex, shortest, longest = 0, np.inf, 0.0
@@ -104,8 +149,8 @@ def _cover(_: int, triangles: Array, sums: Array, faces: Array) -> None:
                 x = a[0] + u * (b[0] - a[0]) + v * (c[0] - b[0])
                 y = a[1] + u * (b[1] - a[1]) + v * (c[1] - b[1])
                 z = a[2] + u * (b[2] - a[2]) + v * (c[2] - b[2])
-                if min(x, y, z) >= 0 and max(x, y, z) < SIDE:
-                    cell = (int(x) * SIDE + int(y)) * SIDE + int(z)
+                if min(x, y, z) >= 0 and max(x, y, z) < side:
+                    cell = (int(x) * side + int(y)) * side + int(z)
                     sums[cell, 0] += weight * x
                     sums[cell, 1] += weight * y
                     sums[cell, 2] += weight * z

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from part_completion.geometry.clouds import Surface
+from part_completion.geometry.kernel import Kernel
 from part_completion.geometry.poses import about_z, unit, upright
 from part_completion.results import Array
 
@@ -14,7 +17,8 @@ _SAME_NORMAL = np.cos(np.radians(12))
 
 def spread(count: int, most: int = _POINTS) -> Array:
     """Up to `most` evenly spaced indices."""
-    return np.linspace(0, count - 1, min(count, most)).astype(int)
+    taken = min(count, most)
+    return np.arange(taken) * (count - 1) // max(taken - 1, 1)
 
 
 def square_axes(points: Array, up: Array) -> Array:
@@ -22,7 +26,7 @@ def square_axes(points: Array, up: Array) -> Array:
     level = upright(up)
     plan = points[spread(len(points))] @ level[:, :2]
     plan = plan - plan.mean(axis=0)
-    plan = (plan * (_BINS / 2 - 1) / (np.linalg.norm(plan, axis=1).max() + 1e-9)).astype(np.float32)
+    plan = plan * ((_BINS / 2 - 1) / (np.hypot(*plan.T).max() + 1e-9))
     yaw = 0.0
     for steps in np.arange(-45, 45, 3.0), np.arange(-2, 2.1, 0.5):
         yaws = yaw + np.radians(steps)
@@ -32,10 +36,16 @@ def square_axes(points: Array, up: Array) -> Array:
 
 def _crowding(plan: Array, yaws: Array) -> Array:
     """For each direction, the sum of squares of the smoothed histogram of the points along it."""
-    along = np.column_stack([np.cos(yaws), np.sin(yaws)]).astype(np.float32) @ plan.T
-    bins = (3 * (along + _BINS / 2)).astype(np.intp) + 3 * _BINS * np.arange(len(yaws))[:, None]
-    counts = np.bincount(bins.ravel(), minlength=3 * _BINS * len(yaws)).reshape(len(yaws), -1)
+    counts = np.zeros((len(yaws), 3 * _BINS), np.int32)
+    _count_along("cpu", len(yaws), plan, yaws, out=(counts,))
     return ((counts[:, :-2] + counts[:, 1:-1] + counts[:, 2:]) ** 2).sum(axis=1)
+
+
+@Kernel.light(1000)
+def _count_along(i: int, plan: Array, yaws: Array, counts: Array) -> None:
+    cos, sin = 3 * math.cos(yaws[i]), 3 * math.sin(yaws[i])
+    for point in range(plan.shape[0]):
+        counts[i, np.uint32(cos * plan[point, 0] + sin * plan[point, 1] + 1.5 * _BINS)] += 1
 
 
 def possible_ups(surface: Surface, guess: Array) -> list[Array]:

@@ -96,10 +96,12 @@ def _frame(points: Array, axes: Array, base: float | None) -> tuple[Array, Box]:
 
 
 def _parts(shape: Shape, cluster: Cluster, grid: Grid, box: Box, score: float, names: Names) -> list[ObjectPart]:
-    parts, observed, colours = [], shape.sources >= 0, cluster.surface.colours[shape.sources]
+    parts, colours = [], cluster.surface.colours
     for label, members in split(grid.from_world(shape.points), shape.types):
-        points, seen, paint = shape.points[members], observed[members], colours[members]
-        paint[~seen] = (paint[seen] if seen.any() else cluster.surface.colours).mean(axis=0)
+        points, sources = shape.points.take(members, 0), shape.sources[members]
+        paint, seen = colours.take(sources, 0), sources >= 0
+        known = seen.sum()  # they come first
+        paint[known:] = np.ascontiguousarray((paint[:known] if known else colours).T).mean(axis=1)
         parts.append(ObjectPart(label, label, score, box_around(points, shape.axes), points, seen, paint))
     places = transform(inverse(box.T_world_box), np.array([part.box.T_world_box[:3, 3] for part in parts]))
     given = names.give([part.label for part in parts], places / box.size.max())

@@ -24,22 +24,36 @@ def split(coordinates: Array, types: Array) -> Iterator[tuple[str, Array]]:
     """The label of each instance, and the indices of its points. Specks go to the instance nearest to them."""
     cells, owners = voxels.flat_cells(coordinates), np.full(len(types), -1)
     labels: list[str] = []
-    for kind in np.unique(types):
+    for kind in np.flatnonzero(np.bincount(types)):
         members, label = np.flatnonzero(types == kind), PART_TYPES[kind][1]
-        mask = np.zeros(voxels.SHAPE, bool)
-        mask.flat[cells[members]] = True
-        pieces = ndimage.label(mask, np.ones((3, 3, 3)))[0] if label in COUNTED else mask.astype(int)
-        sizes = np.bincount(pieces[mask])
-        for piece in np.flatnonzero(sizes >= max(_SPECK if label in COUNTED else _LONE_SPECK, _FRAGMENT * sizes.max())):
-            owners[members[pieces.flat[cells[members]] == piece]] = len(labels)
-            labels.append(label)
+        pieces, sizes = _pieces(cells[members], label in COUNTED)
+        kept = sizes >= max(_SPECK if label in COUNTED else _LONE_SPECK, _FRAGMENT * sizes.max())
+        owners[members] = np.where(kept, len(labels) + kept.cumsum() - 1, -1)[pieces]
+        labels += [label] * kept.sum()
     if not labels:
         owners[:], labels = 0, [PART_TYPES[np.bincount(types).argmax()][1]]
-    specks = owners < 0
-    if specks.any():
-        anchors = np.flatnonzero(~specks)[np.unique(cells[~specks], return_index=True)[1]]
-        owners[specks] = owners[anchors[cKDTree(coordinates[anchors]).query(coordinates[specks])[1]]]
+    specks = np.flatnonzero(owners < 0)
+    if len(specks):
+        owners[specks] = _nearest_owners(coordinates, cells, owners, specks)
     return ((label, np.flatnonzero(owners == index)) for index, label in enumerate(labels))
+
+
+def _pieces(cells: Array, divided: bool) -> tuple[Array, Array]:
+    """The connected piece that each of (N,) flat voxel indices is in, and how many voxels each piece has."""
+    mask = np.zeros(voxels.SIDE**3, bool)
+    mask[cells] = True
+    if not divided:
+        return np.zeros(len(cells), np.intp), np.array([np.count_nonzero(mask)])
+    pieces = ndimage.label(mask.reshape(voxels.SHAPE), np.ones((3, 3, 3)))[0].ravel()
+    return pieces[cells], np.bincount(pieces[mask])
+
+
+def _nearest_owners(coordinates: Array, cells: Array, owners: Array, specks: Array) -> Array:
+    anchors, owned = np.full(voxels.SIDE**3, -1), np.flatnonzero(owners >= 0)
+    anchors[cells[owned]] = owned  # one point of each voxel
+    anchors = anchors[anchors >= 0]
+    tree = cKDTree(coordinates.take(anchors, 0), 32, compact_nodes=False, balanced_tree=False)
+    return owners[anchors[tree.query(coordinates[specks])[1]]]
 
 
 class Names:

@@ -21,7 +21,8 @@ from part_completion.semantic.taxonomy import CATEGORIES, OTHER, part_types
 from part_completion.semantic.tree import YAW_BINS
 
 _STORAGE = [CATEGORIES.index("cabinet"), CATEGORIES.index("bookshelf")]
-_PART_EXISTS = 0.1  # low, since the voxels have the last word: a part that wins none is not reported
+# The voxels' logits take it as given that each part exists, so an unlikely part would take much if it were let in.
+_PART_EXISTS = 0.35
 # Shares of the surface. A door's edge that runs out of the top of the picture looks like a bookshelf's side.
 _ENOUGH_SEEN, _ENOUGH_IF_CROPPED = 0.12, 0.3
 _HEADROOM = 0.1  # metres
@@ -72,8 +73,10 @@ class Reading:
         return self.grid.T_world_grid[:3, :3] @ about_z(self.yaw(front))
 
     @torch.inference_mode()
-    def describe(self, cells: Array, category: str, front: int) -> tuple[Array, Array]:
-        """For (N,) flat voxel indices: the (N, 3) offsets of the surface, and the index in PART_TYPES of its part."""
+    def describe(self, cells: Array, category: str, front: int) -> tuple[Array, Array, Array]:
+        """For the octants of (N,) flat voxel indices: their (N, 8) probabilities of surface, the (N, 8, 3) offsets of
+        that surface from their centres, in voxels, and the (N, 8) index in PART_TYPES of its part.
+        """
         tree, device = self.prediction.tree, self.network.priors.device
         types = torch.tensor(list(part_types(category).values()), device=device)
         chances, slots = (tree.types[0][:, types].softmax(1) * tree.exists[0].sigmoid()[:, None]).max(0)
@@ -82,9 +85,13 @@ class Reading:
         quarters = torch.tensor([round(self.yaw(front) / (np.pi / 2))])
         coarse = coarse_masks(self.network.priors, types, tree.blend[:, slots], quarters)
         places = torch.from_numpy(cells)[None].to(device)
-        offsets, logits = self.network.describe(self.prediction, places, types, tree.codes[:, slots], coarse)
-        owners = types[0][(logits[0] + chances[kept].log()).argmax(1)]
-        return offsets[0].clamp(-0.49, 0.49).cpu().numpy(), owners.cpu().numpy()
+        octants = self.network.describe(self.prediction, places, types, tree.codes[:, slots], coarse)
+        logits = (octants.parts[0] + chances[kept].log()[:, None, None]).cpu().numpy()
+        owners, best = np.zeros(logits.shape[1:], np.uint8), logits.max(axis=0)
+        for kind, own in zip(types[0].tolist(), logits, strict=True):  # argmax over so few is slower
+            np.maximum(owners, (own == best) * np.uint8(kind), out=owners)
+        offsets = octants.offsets[0].clamp(-0.49, 0.49) / 2
+        return octants.filled[0].sigmoid().cpu().numpy(), offsets.cpu().numpy(), owners.T
 
 
 def name_scores(categories: Array) -> Array:

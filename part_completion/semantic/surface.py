@@ -1,4 +1,4 @@
-"""From the probabilities of voxels to points on a thin surface."""
+"""From the network's probabilities to a thin surface."""
 
 from __future__ import annotations
 
@@ -7,59 +7,44 @@ import numpy as np
 from part_completion.geometry.voxels import SIDE
 from part_completion.results import Array
 
-_LIKELY, _RIDGE, _RIDGE_SUM = 0.45, 0.18, 0.5
-_X, _Y, _Z = (SIDE + 1) ** 2, SIDE + 1, 1  # strides of a grid with a spare layer
-_PATCHES = (0, _X), (0, _Y), (0, _Z), (0, _X, _Y, _X + _Y), (0, _X, _Z, _X + _Z), (0, _Y, _Z, _Y + _Z)
+_LIKELY, _RIDGE, _RIDGE_SUM = 0.85, 0.21, 0.5
+_FILLED, _NEARLY_BEST = 0.5, 0.8
+_WIDE = SIDE + 2
+_STRIDES = _WIDE**2, _WIDE, 1  # of a grid with a margin
 
 
 def surface_voxels(chances: Array) -> Array:
     """(32, 32, 32) bool. A face that is surely there, at an uncertain depth, is put where it is likeliest."""
-    padded, kept, middle = np.pad(chances, 1), chances > _LIKELY, slice(1, -1)
-    for axis in range(3):
-        before, after = (
-            padded[tuple(shifted if each == axis else middle for each in range(3))]
-            for shifted in (slice(None, -2), slice(2, None))
+    flat = _with_margin(chances)
+    kept = flat > _LIKELY
+    for step in _STRIDES:
+        before, middle, after = flat[: -2 * step], flat[step:-step], flat[2 * step :]
+        kept[step:-step] |= (
+            (middle > before) & (middle > after) & (middle > _RIDGE) & (before + middle + after > _RIDGE_SUM)
         )
-        kept |= (chances > np.maximum(np.maximum(before, after), _RIDGE)) & (before + chances + after > _RIDGE_SUM)
-    return kept
+    return _without_margin(kept)
+
+
+def surface_octants(chances: Array) -> Array:
+    """(N, 8) bool, from the probabilities of the octants of N voxels. Each voxel keeps one at least."""
+    best = np.ascontiguousarray(chances.T).max(axis=0)
+    return chances >= np.minimum(_NEARLY_BEST * best, _FILLED)[:, None]
 
 
 def dilated(grid: Array) -> Array:
-    """The greatest value within a voxel of each; scipy's maximum filter takes several times as long."""
-    for _ in range(3):
-        wider = grid.copy()
-        np.maximum(wider[1:], grid[:-1], out=wider[1:])
-        np.maximum(wider[:-1], grid[1:], out=wider[:-1])
-        grid = wider.transpose(1, 2, 0)
-    return grid
+    """The greatest value within a voxel of each; scipy's maximum filter takes many times as long."""
+    flat = _with_margin(grid)
+    for step in _STRIDES:
+        flat[step:-step] = np.maximum(np.maximum(flat[: -2 * step], flat[2 * step :]), flat[step:-step])
+    return _without_margin(flat)
 
 
-def densified(coordinates: Array) -> Array:
-    """(N, 3) points, one to a voxel, and those midway between neighbours: a spacing of half a voxel."""
-    cells = coordinates.astype(np.intp) @ (_X, _Y, _Z)
-    index = np.full((SIDE + 1) ** 3, -1)
-    index[cells] = np.arange(len(cells))
-    points = [coordinates]
-    for patch in _PATCHES:
-        corners = index[np.add.outer(patch, cells)]
-        points.append(coordinates[corners[:, corners.min(axis=0) >= 0]].mean(axis=0))
-    return np.vstack(points)
+def _with_margin(grid: Array) -> Array:
+    """Flat, so that a shift along any axis is one slice: numpy is slow over short rows."""
+    wide = np.zeros((_WIDE,) * 3, grid.dtype)
+    wide[1:-1, 1:-1, 1:-1] = grid
+    return wide.ravel()
 
 
-class Coverage:
-    """Where there are points already, to half a voxel."""
-
-    def __init__(self, coordinates: Array) -> None:
-        self._taken = np.zeros((2 * SIDE) ** 3, bool)
-        self.add(coordinates)
-
-    def add(self, coordinates: Array) -> None:
-        self._taken[self._cells(coordinates)] = True
-
-    def lacks(self, coordinates: Array) -> Array:
-        return ~self._taken[self._cells(coordinates)]
-
-    @staticmethod
-    def _cells(coordinates: Array) -> Array:
-        cells = np.clip(2 * coordinates, 0, 2 * SIDE - 1).astype(np.intp)
-        return (cells[:, 0] * 2 * SIDE + cells[:, 1]) * 2 * SIDE + cells[:, 2]
+def _without_margin(flat: Array) -> Array:
+    return flat.reshape((_WIDE,) * 3)[1:-1, 1:-1, 1:-1]

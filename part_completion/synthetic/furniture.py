@@ -34,14 +34,15 @@ FAMILIES: dict[str, dict[Family, float]] = {
     },
     "table": {
         tables.leg_table: 6,
-        tables.round_table: 2,
+        tables.long_table: 3,
+        tables.round_table: 3.5,
         tables.trestle_table: 2,
         tables.desk: 1.8,
         tables.box_table: 0.8,
         tables.panelled_table: 1.3,
     },
     "cabinet": {storage.cabinet: 9, storage.stacked_cabinet: 3.5, storage.wall_unit: 1.5, storage.chest: 0.8},
-    "bookshelf": {storage.bookcase: 2.3, storage.rack: 1},
+    "bookshelf": {storage.bookcase: 2.3, storage.media_bench: 0.5, storage.rack: 1},
     "bed": {beds.bed: 6, beds.cot: 3.5, beds.divan: 1.5, beds.tall_bed: 0.8, beds.bunk_bed: 0.7},
     "bin": {bins.waste_bin: 5, bins.kitchen_bin: 3.5, bins.wheelie_bin: 1.2, bins.street_bin: 0.8},
     "other": {

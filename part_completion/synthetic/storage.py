@@ -137,6 +137,16 @@ def bookcase(shop: Workshop) -> None:
     _add_carcass(shop, x, y, lift, lift + shop.between(*height), ["open"])
 
 
+def media_bench(shop: Workshop) -> None:
+    """Low and deep, with a shelf half way up, on a plinth or on short feet."""
+    x, y, height = shop.between(0.18, 0.45), shop.between(0.45, 0.85), shop.between(0.28, 0.58)
+    lift = _add_feet(shop, x, y, 0.4)
+    _add_carcass(shop, x, y, lift, lift + height, ["open"])
+    if height > 0.35 and not any(part.label == "shelf" for part in shop.parts):
+        z = lift + height * shop.between(0.45, 0.62)
+        shop.add("shelf", box((-x, 0.015 - y, z), (x - 0.01, y - 0.015, z + 0.018)))
+
+
 def rack(shop: Workshop, slope: float = 0.0) -> None:
     """Shelves between four posts. With a `slope`, the front posts lean and the shelves narrow."""
     x, y, height = shop.between(0.07, 0.26), shop.between(0.08, shop.pick([0.3, 0.6])), shop.between(0.55, 1.9)

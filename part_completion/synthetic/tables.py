@@ -40,8 +40,8 @@ def _add_top(shop: Workshop, plain: bool = False, sizes: Sequence[Ranges] = _SIZ
     return depth * corner, width * corner, height
 
 
-def leg_table(shop: Workshop) -> None:
-    x, y, height = _add_top(shop)
+def leg_table(shop: Workshop, sizes: Sequence[Ranges] = _SIZES) -> None:
+    x, y, height = _add_top(shop, sizes=sizes)
     size = shop.between(0.015, 0.05) if shop.chance(0.6) else shop.between(0.05, 0.085)
     overhang, splay = shop.maybe(0.55, 0.02, 0.2), shop.maybe(0.2, 0.02, 0.1)
     legs = Legs(x * (1 - overhang) - size / 2, y * (1 - overhang) - size / 2, height, size, splay, splay, splay)
@@ -69,6 +69,11 @@ def leg_table(shop: Workshop) -> None:
                 bases.add_rails(shop, "stretcher", legs, corner[2] - 0.015, outline((0.02, 0.03)))
     elif shop.chance(0.4):
         bases.add_stretchers(shop, legs)
+
+
+def long_table(shop: Workshop) -> None:
+    """For dining or meetings: as large as a bed, so that size alone does not tell the two apart."""
+    leg_table(shop, (((0.85, 1.4), (1.6, 2.5), (0.68, 0.78)),))
 
 
 def box_table(shop: Workshop) -> None:
@@ -113,7 +118,8 @@ def panelled_table(shop: Workshop) -> None:
 def round_table(shop: Workshop) -> None:
     radius, height = shop.between(0.2, 0.6), shop.between(0.4, 0.78)
     on_legs = shop.chance(0.5)
-    top = outline((2 * radius, 2 * radius), ROUND if on_legs or shop.chance(0.6) else shop.pick([5, SQUARE]))
+    length = 2 * radius * (1 if on_legs else 1 + shop.maybe(0.5, 0.1, 0.7))
+    top = outline((2 * radius, length), ROUND if on_legs or shop.chance(0.4) else shop.pick([5, 12, SQUARE]))
     if shop.chance(0.15):
         shop.add("top", shapes.vessel(top, height, height + 0.04, 1.02, 0.008))
     else:

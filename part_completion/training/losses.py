@@ -16,9 +16,9 @@ from part_completion.results import Array
 from part_completion.semantic.network import HALF, PartNetwork, coarse_masks
 from part_completion.semantic.taxonomy import CATEGORIES, OTHER, PART_TYPES
 from part_completion.semantic.tree import SLOTS, YAW_BINS, Tree
-from part_completion.training.samples import EMPTY
+from part_completion.training.samples import CELLS, EMPTY
 
-_CELLS = 512  # of an object's surface, on which its parts and offsets are judged
+_BLOCKS = (voxels.CENTRES // 2).astype(np.intp) @ (HALF**2, HALF, 1)  # of each voxel
 _BIN = 2 * np.pi / YAW_BINS
 
 
@@ -34,31 +34,31 @@ class Batch:
     present: Tensor  # (B, SLOTS) bool: an object's parts come first
     blocks: Tensor  # (B, SLOTS, 16³) each part's mask
     cells: Tensor  # (B, N) flat, on the surface
-    offsets: Tensor  # (B, N, 3)
+    owners: Tensor  # (B, N, 8) the part in each of their octants, or SLOTS
+    offsets: Tensor  # (B, N, 8, 3) of the surface, in octants
 
     @classmethod
-    def of(cls, samples: Array, rng: np.random.Generator, device: torch.device) -> Batch:
-        types, present = np.zeros((len(samples), SLOTS), np.int64), np.zeros((len(samples), SLOTS), bool)
-        part_grid = np.full(samples["types"].shape, SLOTS, np.uint8)
-        blocks = np.zeros((len(samples), SLOTS, HALF, HALF, HALF), np.float32)
-        cells = np.zeros((len(samples), _CELLS), np.int64)
-        for i, grid in enumerate(samples["types"]):
-            filled = np.flatnonzero(grid != EMPTY)
-            kinds, parts = np.unique(grid.flat[filled], return_inverse=True)
-            filled, parts, kinds = filled[parts < SLOTS], parts[parts < SLOTS], kinds[:SLOTS]
-            types[i, : len(kinds)], present[i, : len(kinds)], part_grid[i].flat[filled] = kinds, True, parts
-            x, y, z = np.unravel_index(filled, voxels.SHAPE)
-            blocks[i, parts, x // 2, y // 2, z // 2] = 1
-            if len(filled):
-                weights = np.bincount(parts)[parts] ** -0.4  # so that small parts are not drowned
-                cells[i] = rng.choice(filled, _CELLS, p=weights / weights.sum())
-        offsets = voxels.OFFSETS[np.take_along_axis(samples["whole"].reshape(len(samples), -1), cells, 1)]
+    def of(cls, samples: Array, device: torch.device) -> Batch:
+        count = len(samples)
+        types, present = np.zeros((count, SLOTS), np.int64), np.zeros((count, SLOTS), bool)
+        part_grid, owners = np.empty((count, *voxels.SHAPE), np.uint8), np.empty((count, CELLS, 8), np.int64)
+        blocks = np.zeros((count, SLOTS + 1, HALF**3), np.float32)
+        cells = samples["cells"].astype(np.int64) @ (voxels.SIDE**2, voxels.SIDE, 1)
+        for i, sample in enumerate(samples):
+            filled, octants = np.flatnonzero(sample["types"] != EMPTY), sample["octant_types"].reshape(CELLS, 8)
+            found = np.append(sample["types"].ravel()[filled], octants[octants != EMPTY])
+            kinds, slots = np.flatnonzero(np.bincount(found))[:SLOTS], np.full(EMPTY + 1, SLOTS, np.uint8)
+            types[i, : len(kinds)], present[i, : len(kinds)], slots[kinds] = kinds, True, range(len(kinds))
+            part_grid[i], owners[i] = slots.take(sample["types"]), slots.take(octants)
+            blocks[i, part_grid[i].ravel()[filled], _BLOCKS[filled]] = 1
+            blocks[i, owners[i], _BLOCKS[cells[i], None]] = 1
+        offsets = voxels.OFFSETS.astype(np.float32).take(samples["octant_codes"].reshape(count, CELLS, 8), 0)
         fields = (
             *(samples[name] for name in ("seen", "pitch", "category", "yaw")),
             (samples["types"] != EMPTY).astype(np.float32),
-            *(part_grid, types, present, blocks.reshape(len(samples), SLOTS, -1), cells, offsets.astype(np.float32)),
+            *(part_grid, types, present, blocks[:, :SLOTS], cells, owners, offsets),
         )
-        return cls(*(torch.from_numpy(each.copy()).to(device) for each in fields))
+        return cls(*(torch.from_numpy(np.ascontiguousarray(each)).to(device) for each in fields))
 
     @property
     def yaw_bin(self) -> Tensor:
@@ -75,16 +75,19 @@ def part_network_losses(network: PartNetwork, batch: Batch) -> dict[str, Tensor]
     terms, codes, blend = tree_losses(prediction.tree, batch)
     quarters = (batch.yaw / (np.pi / 2)).round().long()
     coarse = coarse_masks(network.priors, batch.types, blend, quarters)
-    offsets, logits = network.describe(prediction, batch.cells, batch.types, codes, coarse.detach())
-    parts = batch.part_grid.flatten(1).gather(1, batch.cells).long().clamp(max=SLOTS - 1)
-    owners = cross_entropy((logits - 30 * ~batch.present[:, None]).transpose(1, 2), parts, reduction="none")
+    octants = network.describe(prediction, batch.cells, batch.types, codes, coarse.detach())
+    filled = (batch.owners < SLOTS).float()
+    shares = filled / filled.sum((1, 2), keepdim=True).clamp(min=1)
+    logits = octants.parts.float() - 30 * ~batch.present[..., None, None]
+    owners = cross_entropy(logits, batch.owners.clamp(max=SLOTS - 1).transpose(1, 2), reduction="none").transpose(1, 2)
     error = bce(prediction.surface, batch.surface, reduction="none").sum((1, 2, 3))
     residual = prediction.yaw_residuals.gather(1, batch.yaw_bin[:, None])[:, 0]
     each_object = {
         # By the root of its area, an object of thin legs counts nearly as much as a wardrobe.
         "surface": 6 * error / (2500 * (batch.surface.sum((1, 2, 3)) + 200)).sqrt(),
-        "offset": 6 * (offsets - batch.offsets).abs().mean((1, 2)),
-        "owner": 1.5 * owners.mean(1),
+        "octant": 4 * bce(octants.filled, filled, reduction="none").mean((1, 2)),
+        "offset": 2 * ((octants.offsets - batch.offsets).abs().mean(3) * shares).sum((1, 2)),
+        "owner": 2.5 * (owners * shares).sum((1, 2)),
         "coarse": 3 * (((coarse.flatten(2) - batch.blocks) ** 2).mean(2) * batch.present).sum(1),
         "yaw": 0.4 * cross_entropy(prediction.yaw_bins, batch.yaw_bin, reduction="none"),
         "residual": (residual - (batch.yaw - (batch.yaw / _BIN).round() * _BIN)).abs(),

@@ -38,16 +38,16 @@ class _Camera:
     holes: float  # how much returns no depth
     warp: float  # metres by which depth ripples and the pose is wrong
     smear: float  # pixels over which an outline is drawn back to its background, as stereo cameras draw it
+    grazing: float  # the cosine of incidence below which no depth returns
     loses_thin_parts: bool
     sharp: bool  # our pixels are larger than a real camera's, so free space is mostly judged without their faults
 
     @classmethod
     def draw(cls, shop: Workshop) -> _Camera:
-        warp = shop.maybe(0.22, 0.004, 0.02)
+        warp = shop.maybe(0.27, 0.004, 0.02 if shop.chance(0.7) else 0.04)
         noise = shop.between(0.3, 1.2) if warp else shop.between(0.05, 0.6)
-        return cls(
-            noise, shop.maybe(0.3, 0.1, 0.4), warp, shop.maybe(0.15, 0.6, 2), shop.chance(0.2), shop.chance(0.65)
-        )
+        holes, smear, grazing = shop.maybe(0.3, 0.1, 0.4), shop.maybe(0.15, 0.6, 2), shop.maybe(0.5, 0.05, 0.25)
+        return cls(noise, holes, warp, smear, grazing, shop.chance(0.2), shop.chance(0.65))
 
     def view(
         self, exact: Array, wanted: Array, pose: Array, intrinsics: Array, rng: np.random.Generator
@@ -125,6 +125,9 @@ def scan(product: Product, shop: Workshop) -> Scan:
         )
         exact, face = render_mesh(world, pose, intrinsics, _IMAGE)
         exact[(face < 0) | (exact > _BACKDROP)] = 0 if cut_out else _BACKDROP
+        if camera.grazing:
+            facing = np.einsum("ijk,ijk->ij", (world.normals @ pose[:3, :3])[face], pixel_rays(intrinsics, _IMAGE))
+            exact[(face >= 0) & (face < own_faces) & (np.abs(facing) < camera.grazing)] = 0
         taken.append(camera.view(exact, (face >= 0) & (face < own_faces), pose, intrinsics, shop.rng))
     points = np.vstack([points for points, _ in taken])
     if not cut_out:

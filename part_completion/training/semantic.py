@@ -32,7 +32,7 @@ def train_semantic(
         network.priors[found] = priors[found]
 
     def losses(rng: np.random.Generator) -> dict[str, torch.Tensor]:
-        return part_network_losses(network, Batch.of(store.draw(batch, rng), rng, team.device))
+        return part_network_losses(network, Batch.of(store.draw(batch, rng), team.device))
 
     fit(network, losses, schedule, checkpoint, team)
     if team.rank == 0:

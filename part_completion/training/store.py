@@ -9,7 +9,7 @@ import numpy as np
 
 from part_completion.results import Array
 from part_completion.training.loop import Team
-from part_completion.training.samples import Source, draw_sample, turned
+from part_completion.training.samples import SAMPLE, Source, draw_sample, turned
 from part_completion.training.shards import prepared_shards
 
 
@@ -20,7 +20,7 @@ class SampleStore:
         def scanned(size: int, rng: np.random.Generator) -> Array:
             return np.stack([draw_sample(source, rng) for _ in range(size)])
 
-        self._shards = prepared_shards(folder, scanned, count, seed, team, origin)
+        self._shards = prepared_shards(folder, scanned, count, seed, team, f"{SAMPLE.names} of {origin}")
 
     def __iter__(self) -> Iterator[Array]:
         return (sample for shard in self._shards for sample in shard)
