@@ -204,7 +204,7 @@ def test_a_loose_part_alone_is_not_the_assembly():
 
 @pytest.mark.parametrize("kit", [CAD_KIT, PICTURE_KIT])
 def test_either_kind_of_kit_gives_steps_with_picks_and_follows_a_push(kit):
-    watch, first = started(lying=True, kit=kit, sure_chance=0.7)  # a scan seldom reaches the default
+    watch, first = started(lying=True, kit=kit)
     before = watch.errors(first)
     assert len(before) == 2 and first.next_step.pick and set(names(first.loose)) == before.keys()
     for _ in range(5):

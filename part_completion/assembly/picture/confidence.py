@@ -20,9 +20,13 @@ from part_completion.weight_files import SHIPPED_FOLDER
 
 CALIBRATION = SHIPPED_FOLDER / "sure.json"
 _SAME, _FAR = 0.018, 0.06  # in the scan's length: places that count as one, and that are plainly others
-# Of the judge's features.
-_TELLING = "gap", "centred", "mirrored", "flush", "spanned", "square", "expected", "boxed", "evident", "obscured"
+_TELLING = "gap", "held", "mirrored", "square", "expected", "boxed"  # of the judge's features
 _LEAD = 2.0  # a greater margin says no more
+
+
+def highest_chance(signs: dict[str, float]) -> float:
+    """With a rival about as good, it is a toss-up, whatever else a weighted sum would find in its favour."""
+    return 0.5 if min(signs["near_margin"], signs["far_margin"]) < 0.35 else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +54,21 @@ class Confidence:
         }
         for part in self.guess.parts:
             near, far = self._margins(part)
-            own = {
-                "near_margin": np.sqrt(near),
-                "far_margin": np.sqrt(far),
-                "lookalike": float(self.puzzle.candidates.lookalikes[part.candidate].any()),
-                "size": min(float(self.puzzle.candidates.halves[part.candidate].max()), 1.0),
-            }
-            signs.append(whole | own | part.signs | {name: part.features[name] for name in _TELLING})
+            margins = {"near_margin": np.sqrt(near), "far_margin": np.sqrt(far)}
+            signs.append(whole | margins | part.signs | {name: part.features[name] for name in _TELLING})
         return signs
 
     @cached_property
     def chances(self) -> list[float]:
         weights = _calibration()["weights"]
-        return [float(expit(sum(w * signs.get(name, 1.0) for name, w in weights.items()))) for signs in self.signs]
+        return [
+            min(
+                float(expit(sum(weight * signs.get(name, 1.0) for name, weight in weights.items()))),
+                highest_chance(signs),
+                0.7 if self._exchangeable(part) else 1.0,
+            )
+            for part, signs in zip(self.guess.parts, self.signs, strict=True)
+        ]
 
     @cached_property
     def doubt(self) -> str:
@@ -79,6 +85,12 @@ class Confidence:
         if not self.guess.parts and any(part.gain > reference.noise for part in close):
             return "the picture may show a small part that the scan lacks: look from closer, or give `missing`"
         return ""
+
+    def _exchangeable(self, part: Placed) -> bool:
+        """A board of slightly the wrong size passes if a neighbour that is missing too moves up to it."""
+        candidates = self.puzzle.candidates
+        board = np.median(candidates.halves[part.candidate]) > 0.1
+        return bool(board and len(self.guess.parts) > 1 and candidates.lookalikes[part.candidate].any())
 
     def _margins(self, part: Placed) -> tuple[float, float]:
         """Its lead over the best answer that has the part a little elsewhere, and the best that has it nowhere near."""

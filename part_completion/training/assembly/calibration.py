@@ -11,6 +11,7 @@ from rich.progress import track
 from scipy.special import expit
 
 from part_completion.assembly.network.proposer import Proposer
+from part_completion.assembly.picture.confidence import highest_chance
 from part_completion.assembly.picture.search import recognition, solve
 from part_completion.files import written
 from part_completion.results import Array
@@ -19,7 +20,7 @@ from part_completion.training.assembly.products import generated
 from part_completion.training.assembly.trials import Trial
 
 Row = dict[str, float]  # a part's signs, and whether it was `placed`
-_THRESHOLDS = 0.8, 0.85, 0.9, 0.92, 0.95
+_THRESHOLDS = 0.8, 0.85, 0.9, 0.95
 _RIDGE = 0.7
 _SEED = 10_007  # not a training run's
 
@@ -43,6 +44,7 @@ def fitted(rows: list[Row]) -> dict[str, object]:
     chances, folds = np.zeros(len(rows)), np.arange(len(rows)) * 10 // len(rows)
     for fold in range(10):
         chances[folds == fold] = expit(signs[folds == fold] @ _logistic(signs[folds != fold], placed[folds != fold]))
+    chances = np.minimum(chances, [highest_chance(row) for row in rows])
     counts = {
         str(least): [int(placed[chances >= least].sum()), int((chances >= least).sum())] for least in (0, *_THRESHOLDS)
     }
