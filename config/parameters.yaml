@@ -71,7 +71,7 @@
     # method: "both"
 
     # With a picture kit, the chance of being placed from which a part is sure.
-    # sure_chance: 0.85
+    # sure_chance: 0.95
 
     # Assembly network weights. Unset, the shipped ones.
     # assembly_weights: ""

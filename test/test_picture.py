@@ -34,7 +34,7 @@ def errors(cell, assembly):
 
 @pytest.mark.parametrize("method", ["both", "search"])
 def test_it_finds_how_many_parts_are_missing_and_where_they_go(method):
-    assembly = from_cloud(cell := Cell(), method=method)
+    assembly = from_cloud(cell := Cell(), method=method, sure_chance=0.85)
     assert sorted(part.mesh for part in assembly.missing) == ["parts/backrest.stl", "parts/leg.stl"]
     assert max(errors(cell, assembly)) < PLACED
     assert assembly.state == "building" and assembly.next_step.place.sure

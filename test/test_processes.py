@@ -50,6 +50,7 @@ def test_another_process_receives_the_frames_of_the_parts_that_the_picture_shows
 
     cell, candidates = Cell(), {part.name: part.mesh for part in Kit.load(PICTURE_KIT).parts}
     parameters = ["-p", f"kit:={PICTURE_KIT}", "-p", "max_age:=3600", "-p", "timeout:=300"]
+    parameters += ["-p", "sure_chance:=0.85"]  # a scan seldom reaches the default
     with (
         until_ctrl_c([*COMMAND, "node", "--ros-args", *parameters], tmp_path / "log") as alive,
         Rig(T_TOOL_CAMERA) as rig,
