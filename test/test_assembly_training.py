@@ -79,7 +79,10 @@ def test_calibration_recovers_known_odds():
     rng = np.random.default_rng(0)
     margins = rng.uniform(-2, 4, 4000)
     placed = rng.random(len(margins)) < expit(2 * margins - 1)
-    fit = fitted([{"margin": margin, "placed": float(right)} for margin, right in zip(margins, placed, strict=True)])
-    assert fit["weights"] == pytest.approx({"bias": -1, "margin": 2}, abs=0.2)
+    clear = {"near_margin": 1.0, "far_margin": 1.0}
+    rows = [clear | {"margin": margin, "placed": float(right)} for margin, right in zip(margins, placed, strict=True)]
+    fit = fitted(rows)
+    assert fit["weights"] == pytest.approx({"bias": -1, "margin": 2, "near_margin": 0, "far_margin": 0}, abs=0.2)
+    assert fitted([row | {"far_margin": 0.0} for row in rows])["cross_validated"]["0.8"] == "0 placed of 0"
     right, sure = map(int, fit["cross_validated"]["0.9"].split(" placed of "))
     assert sure > 1000 and 0.95 < right / sure < 1
