@@ -20,7 +20,6 @@ from part_completion.geometry.kernel import Device, Kernel
 from part_completion.results import Array
 
 _SHADE_GAIN = 2.5  # so that a usual crease is about as steep as the outline
-_DOUBLED = np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]])
 _3X3 = np.ones((3, 3), np.uint8)
 _STEP = 0.04  # in depth, or in the log of a shade, that makes an edge
 _SKIN = 0.002
@@ -71,7 +70,7 @@ class Backdrop:
         faces = np.column_stack(
             [np.log(self.light.shade(normals)), np.append(np.repeat(np.arange(len(which)), counts), -1)]
         )
-        near, face = draw(triangles, np.array([[0, counts.sum()]]), (_DOUBLED @ view.camera)[None], 2 * SIDE, device)
+        near, face = draw(triangles, np.array([[0, counts.sum()]]), view.doubled_camera[None], 2 * SIDE, device)
 
         out = np.zeros((SIDE, SIDE, 2), np.float32), np.zeros((SIDE, SIDE), np.float32), np.full((SIDE, SIDE), _NONE)
         _compose(device, SIDE, self.layers, near[0], face[0], faces, out=out)

@@ -34,7 +34,7 @@ class Revision:
         if 1 < len(best.parts) < 5 and best.residual < 20 * noise:
             # One part put right can free the candidate, or the place, that an earlier one needed.
             unsettled = [best] if best.residual > noise else []
-            finalists += map(self._revisited, unsettled + self._exchanged(best)[:2])
+            finalists += map(self._revisited, unsettled + self._exchanged(best))
         self.tried += finalists
         return max(finalists, key=_merit)
 
@@ -79,15 +79,15 @@ class Revision:
 
     def _exchanged(self, guess: Guess) -> list[Guess]:
         """With two parts of about one size in each other's places: neither could get there while the other stayed."""
-        candidates, guesses = self.puzzle.candidates, []
+        candidates, choices = self.puzzle.candidates, []
         for i, j in combinations(range(len(guess.parts)), 2):
             parts, a, b = list(guess.parts), guess.parts[i], guess.parts[j]
             if candidates.lookalikes[a.candidate, b.candidate]:
                 turn = rigid(candidates.turn_onto(b.candidate, a.candidate))
                 parts[i] = replace(a, candidate=b.candidate, pose=a.pose @ turn)
                 parts[j] = replace(b, candidate=a.candidate, pose=b.pose @ turn.T)
-                guesses += self.puzzle.aligned(guess, [tuple(parts)])
-        return guesses
+                choices.append(tuple(parts))
+        return self.puzzle.aligned(guess, choices[:2]) if choices else []
 
 
 def _merit(guess: Guess) -> float:

@@ -47,6 +47,11 @@ class View:
     def camera(self) -> Array:
         return _cameras(np.array(self.attitude), self.numbers, self.centre)
 
+    @property
+    def doubled_camera(self) -> Array:
+        """To a canvas with four pixels for each."""
+        return np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ self.camera
+
     @cached_property
     def camera_slopes(self) -> Array:
         """(7, 3, 4) how the camera changes with each of PIXEL_STEPS."""

@@ -29,9 +29,8 @@ def photograph(pieces: Pieces, rng: np.random.Generator, free: bool) -> tuple[Vi
         numbers[U:] = centre + zoom * (numbers[U:] - (pixels.min(axis=0) + pixels.max(axis=0)) / 2)
     view = View(0, numbers, centre)
 
-    doubled = np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ view.camera
     triangles = whole.vertices[whole.faces]
-    face = draw(triangles, np.array([[0, len(triangles)]]), doubled[None], 2 * SIDE, "cpu")[1][0]
+    face = draw(triangles, np.array([[0, len(triangles)]]), view.doubled_camera[None], 2 * SIDE, "cpu")[1][0]
     normals = whole.normals * np.sign(((view.eye - triangles[:, 0]) * whole.normals).sum(axis=1, keepdims=True))
     lamp, even = unit(rng.normal([0, -0.7, -0.9], 0.4)) @ view.rotation, rng.uniform(0.2, 0.55)
     paints = rng.uniform(0.35, 0.9) * (1 + free * rng.uniform(0, 0.15) * rng.uniform(-1, 1, len(pieces)))
