@@ -27,7 +27,7 @@ LAYERS = [
     {"scene", "synthetic"},
     {"messages"},
     {"geometry"},
-    {"settings", "files", "topics", "weight_files"},
+    {"settings", "files", "topics", "weight_files", "convolution"},
     {"results"},
 ]
 

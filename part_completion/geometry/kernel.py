@@ -21,13 +21,13 @@ Resident = Any  # an array in the device's memory; on the CPU, a plain array
 Rows = tuple[Any, ...]  # a small matrix, row by row: as an argument it needs no transfer, and stays in registers
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_CORES = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+CORES = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _CUDA_BLOCK = 64
 # Bodies do not allocate, so they need no reference counts, whose atomic updates would cost more than most bodies.
 _COMPILE: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 # Plain threads, not prange: the map's thread and the search's launch at the same time, which numba's
 # fallback threading layer answers by aborting the process.
-_POOL = ThreadPoolExecutor(_CORES, thread_name_prefix="kernel")
+_POOL = ThreadPoolExecutor(CORES, thread_name_prefix="kernel")
 
 # Globals of the launchers below, bound for each kernel by `Kernel._bound`.
 body: Any = None
@@ -122,7 +122,7 @@ class Kernel:
             (self._launch_on_cuda if device == "cuda" else self._launch_on_cpu)(count, inputs, out)
 
     def _launch_on_cpu(self, count: int, inputs: tuple[Any, ...], out: tuple[Array, ...]) -> None:
-        shares, arguments = min(-(-count // self._grain), _CORES), (*inputs, *out)
+        shares, arguments = min(-(-count // self._grain), CORES), (*inputs, *out)
         spans = [(count * i // shares, count * (i + 1) // shares) for i in range(shares)]
         jobs = [(span, _POOL.submit(self._on_cpu, *span, arguments)) for span in spans[1:]]
         self._on_cpu(*spans[0], arguments)

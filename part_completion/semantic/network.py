@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, relu
 
+from part_completion.convolution import Convolution
 from part_completion.geometry import voxels
 from part_completion.semantic.taxonomy import CATEGORIES, PART_TYPES
 from part_completion.semantic.tree import CODE, PRIORS, YAW_BINS, Tree, TreeDecoder, turn_each
@@ -63,11 +64,11 @@ class PartNetwork(nn.Module):
         self.register_buffer("in_blocks", 8 * block + corner, persistent=False)
 
         self.stem = nn.Linear(8 * 5, _FINE)
-        self.to_middle = _normed(_Convolution(_FINE, _MIDDLE, 3, 2, 1, bias=False))
+        self.to_middle = _normed(Convolution(_FINE, _MIDDLE, 3, 2, 1, bias=False))
         self.place = nn.Parameter(0.1 * torch.randn(1, _MIDDLE, 8, 8, 8))
         self.size = nn.Linear(1, _MIDDLE)
         self.middle = nn.Sequential(_Residual(_MIDDLE), _Context(_MIDDLE))
-        self.to_coarse = nn.Sequential(_normed(_Convolution(_MIDDLE, _COARSE, 2, 2, bias=False)), _Residual(_COARSE))
+        self.to_coarse = nn.Sequential(_normed(Convolution(_MIDDLE, _COARSE, 2, 2, bias=False)), _Residual(_COARSE))
         self.token_place = nn.Parameter(0.2 * torch.randn(1, 64, _COARSE))
         self.attention = nn.Sequential(
             *(nn.TransformerEncoderLayer(_COARSE, 4, 2 * _COARSE, 0, batch_first=True, norm_first=True) for _ in "12")
@@ -77,7 +78,7 @@ class PartNetwork(nn.Module):
         self.tree = TreeDecoder()
 
         self.from_coarse = _Finer(_COARSE, _MIDDLE)
-        self.from_priors = _Convolution(1, _MIDDLE, 2, 2)
+        self.from_priors = Convolution(1, _MIDDLE, 2, 2)
         self.refine_middle = nn.Sequential(_Context(_MIDDLE), _Residual(_MIDDLE))
         self.from_middle = _Finer(_MIDDLE, _FINE)
         self.refine_fine = _Residual(_FINE)
@@ -167,16 +168,6 @@ def _mixed(priors: Tensor, chosen: Tensor, weights: Tensor) -> Tensor:
     return sums.view(*chosen.shape[:-1], *priors.shape[2:])
 
 
-class _Convolution(nn.Conv3d):
-    """For one small grid, torch would choose a routine that takes four times as long as oneDNN's."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if input.is_cpu and not self.training and torch.backends.mkldnn.is_available():
-            padding = [int(each) for each in self.padding]
-            return torch.mkldnn_convolution(input, self.weight, self.bias, padding, self.stride, self.dilation, 1)
-        return super().forward(input)
-
-
 def _normed(convolution: nn.Conv3d) -> nn.Module:
     return nn.Sequential(convolution, nn.BatchNorm3d(convolution.out_channels), nn.ReLU(inplace=True))
 
@@ -184,7 +175,7 @@ def _normed(convolution: nn.Conv3d) -> nn.Module:
 class _Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.body = _normed(_Convolution(channels, channels, 3, padding=1, bias=False))
+        self.body = _normed(Convolution(channels, channels, 3, padding=1, bias=False))
 
     def forward(self, grid: Tensor) -> Tensor:
         return grid + self.body(grid)

@@ -12,10 +12,10 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from part_completion.assembly.picture.axes import along_axes
 from part_completion.assembly.picture.candidates import Candidate
 from part_completion.assembly.picture.difference import Difference
 from part_completion.assembly.picture.reference import SIDE, Reference
-from part_completion.assembly.picture.rendering import NEARNESS
 from part_completion.assembly.picture.views import ATTITUDES, SCALE, YAW, View
 from part_completion.geometry.poses import about_z
 from part_completion.results import Array
@@ -61,7 +61,7 @@ def observe(
     if withheld != "picture":
         seen["picture"], margins = picture_layers(reference), _margins(reference, view, surface[:, :3])
     if not withheld:
-        nearness = cv2.dilate(difference.layers[..., NEARNESS], np.ones((2, 2), np.uint8))
+        nearness = cv2.dilate(difference.front, np.ones((2, 2), np.uint8))
         depth = (1 / np.maximum(nearness, 1e-3) - view.camera[2, 3]) / 2 + 0.5
         seen["difference"] = _halved(difference.cost, np.clip(depth, 0, 1))
     seen["grid"] = points.min(axis=0) - margins[0], points.max(axis=0) + margins[1]
@@ -72,9 +72,9 @@ def stance_shapes(candidates: Sequence[Candidate], turn: Array) -> Array:
     """(S, 2 + SHAPE_POINTS, 3) every stance of each candidate: the corners of its bounds, then points on it."""
     shapes = []
     for candidate in candidates:
-        points = candidate.points[:400] @ (turn @ candidate.stances).swapaxes(1, 2)
-        shapes.append(np.hstack([np.stack([points.min(axis=1), points.max(axis=1)], 1), points[:, :SHAPE_POINTS]]))
-    return np.concatenate(shapes).astype(np.float32)
+        points = along_axes((turn @ candidate.stances).swapaxes(1, 2), candidate.points[:400])
+        shapes.append(np.dstack([points.min(axis=2), points.max(axis=2), points[..., :SHAPE_POINTS]]))
+    return np.concatenate(shapes).swapaxes(1, 2).copy()
 
 
 def _margins(reference: Reference, view: View, points: Array) -> Array:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from part_completion.assembly.network.inputs import CELLS
+from part_completion.convolution import Convolution
 from part_completion.results import Array
 
 Seen = dict[str, Tensor]  # a batch of observations, by field
@@ -52,7 +53,7 @@ class _Residual(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.spread, self.mix = nn.Conv3d(width, width, 3, padding=1), nn.Linear(width, width)
+        self.spread, self.mix = Convolution(width, width, 3, padding=1), nn.Linear(width, width)
 
     def forward(self, cells: Tensor) -> Tensor:
         return cells + self.mix(self.spread(cells.permute(0, 4, 1, 2, 3)).relu().permute(0, 2, 3, 4, 1))

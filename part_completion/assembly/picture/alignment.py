@@ -16,7 +16,7 @@ from scipy.spatial import cKDTree
 
 from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
-from part_completion.assembly.picture.edges import Backdrop, Edges, picture_field
+from part_completion.assembly.picture.edges import SCAN_STRIDE, Backdrop, Edges, picture_field
 from part_completion.assembly.picture.joints import Joints, face_tree
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.views import PERSPECTIVE, PIXEL_STEPS, ROLL, USUAL_PERSPECTIVE, View
@@ -32,6 +32,7 @@ _VIEW_FIRMNESS = np.array([1e-3, 1e-3, 0.09, 1e-3, 0.025, 1e-3, 1e-3, 6])
 _PART_FIRMNESS = np.repeat([0.025**-2, 0.15**-2], 3)
 # The weights of a pixel's outline and shade: on a filmed scan, on a cloud, where a part meets either, and on a part.
 _PIXEL_WEIGHTS = np.array([[0.4, 0.16], [1.1, 0.44], [0.75, 0.75], [5, 5]], np.float32)
+_PIXEL_WEIGHTS[:2] *= SCAN_STRIDE
 _LEAST_TRUST = 0.15
 _FAINT = 0.02  # the squared slope at which an edge counts half
 

@@ -24,8 +24,14 @@ def square_frames(points: Array, normals: Array, up: Array | None = None) -> tup
     z = leads[lead]
     y = unit(np.cross(z, directions[second]))
     frames = np.stack([np.cross(y, z), y, z], axis=2)
-    alignment = np.abs(normals[:600] @ frames).max(axis=2)
+    alignment = np.abs(along_axes(frames, normals[:600])).max(axis=1)
     return frames, np.clip((alignment - _PARALLEL) / (1 - _PARALLEL), 0, 1).mean(axis=1)
+
+
+def along_axes(frames: Array, vectors: Array) -> Array:
+    """(K, 3, N) the (N, 3) vectors in each frame, laid out so that numpy reduces them quickly."""
+    axes = frames.swapaxes(1, 2).reshape(-1, 3).astype(np.float32)
+    return (axes @ vectors.T.astype(np.float32)).reshape(len(frames), 3, -1)
 
 
 def upright_frame(points: Array, normals: Array, up: Array, noisy: bool) -> Array:
@@ -89,13 +95,14 @@ def squared_up(turns: Array, seconds: Array) -> Array:
 
 
 def _modes(normals: Array, count: int = 5) -> Array:
-    left, modes = normals[:1500], list[Array]()
-    while len(modes) < count and len(left) > 10:
-        mode = left[(np.abs(left[:100] @ left.T) > _PARALLEL).sum(axis=1).argmax()]
+    left, modes = normals[:1000].T.copy(), list[Array]()
+    while len(modes) < count and left.shape[1] > 7:
+        mode = left[:, np.count_nonzero(np.abs(left[:, :48].T @ left[:, :400]) > _PARALLEL, axis=1).argmax()]
         for _ in range(2):
-            along = left @ mode
-            near = np.abs(along) > _PARALLEL
-            mode = unit(np.median(left[near] * np.sign(along[near, None]), axis=0)) if near.any() else mode
+            along = mode @ left
+            if len(near := np.flatnonzero(np.abs(along) > _PARALLEL)):
+                mode = np.sort(left.take(near, axis=1) * np.sign(along[near]))[:, len(near) // 2]
+                mode = mode / np.sqrt(mode @ mode)
         modes.append(mode)
-        left = left[np.abs(left @ mode) < 0.95]
+        left = left.compress(np.abs(mode @ left) < 0.95, axis=1)
     return np.reshape(modes, (-1, 3))

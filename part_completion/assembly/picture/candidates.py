@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from part_completion.assembly.kit import KitPart
-from part_completion.assembly.picture.axes import square_frames
+from part_completion.assembly.picture.axes import along_axes, square_frames
 from part_completion.assembly.picture.rendering import draw
 from part_completion.geometry.clouds import cell_keys
 from part_completion.geometry.kernel import Device, Resident, resident
@@ -44,7 +44,7 @@ class Candidate:
         points, faces = part.mesh.sample(2000, np.random.default_rng(0))
         normals = part.mesh.normals[faces]
         frames, shares = square_frames(points, normals)
-        volumes = (np.ptp(points[:600] @ frames, axis=1) + 0.01 * size).prod(axis=1)
+        volumes = (np.ptp(along_axes(frames, points[:600] - points[0]), axis=2) + 0.01 * size).prod(axis=1)
         tightest = (volumes * (1.1 - 0.1 * shares)).argmin()
         box = box_around(part.mesh.vertices[np.unique(part.mesh.faces)], frames[tightest])
         T_box_part, axes, half = inverse(box.T_world_box), frames[tightest], box.size / size / 2
@@ -135,14 +135,17 @@ def _coarsened(mesh: Mesh) -> Mesh:
 
 def _unlike_turns(triangles: Triangles, points: Array, frame: Array) -> list[Array]:
     """One of the 24 square turns of `frame` for each different shape that they give."""
-    local = points @ frame.T
-    middle, half = (local.max(axis=0) + local.min(axis=0)) / 2, np.ptp(local, axis=0) / 2
+    local = frame @ points.T
+    middle, half = (local.max(axis=1) + local.min(axis=1)) / 2, np.ptp(local, axis=1) / 2
     boxed = SQUARE_TURNS[np.abs(np.abs(SQUARE_TURNS) @ half - half).max(axis=1) < _SAME / 2]
-    turned = ((local[:150] - middle) @ boxed + middle) @ frame
-    gaps = triangles.nearest(turned.reshape(-1, 3), _SAME)[0].reshape(len(boxed), -1)
-    own = np.concatenate([np.eye(3)[None], boxed[np.isinf(gaps).mean(axis=1) < 0.01]])
+    boxed = boxed[np.trace(boxed, axis1=1, axis2=2) < 2.5]
+    for tried in (slice(12), slice(12, 150)):  # a few points rule out most
+        turned = ((local.T[tried] - middle) @ boxed + middle) @ frame
+        gaps = triangles.nearest(turned.reshape(-1, 3), _SAME)[0].reshape(turned.shape[:2])
+        boxed = boxed[np.isinf(gaps).sum(axis=1) < 2]
+    own = np.concatenate([np.eye(3)[None], boxed])
     equal = ((SQUARE_TURNS[:, None] @ own).reshape(24, -1, 9) @ SQUARE_TURNS.reshape(24, 9).T).max(axis=1) > 2.5
-    return [SQUARE_TURNS[i] @ frame for i in range(24) if not equal[i, :i].any()]
+    return [SQUARE_TURNS[i] @ frame for i in np.flatnonzero(~np.tril(equal, -1).any(axis=1))]
 
 
 def _reliefs(triangles: Array, spans: Array, halves: Array, device: Device) -> Array:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import cv2
 import numpy as np
@@ -14,18 +14,14 @@ from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.light import Light
 from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.rendering import (
-    COST,
-    DARKEST,
-    LIGHTEST,
     OTHER_PAINT,
-    OUTSIDE,
     draw,
     pick_covered,
     splat,
     unexplained,
 )
 from part_completion.assembly.picture.views import View
-from part_completion.geometry.kernel import Device
+from part_completion.geometry.kernel import Device, Kernel, Rows, rows_of
 from part_completion.geometry.poses import inverse, transform
 from part_completion.results import Array
 from part_completion.scene.sightings import UNKNOWN
@@ -74,51 +70,42 @@ class Drawing:
     normals: Array  # (SIDE, SIDE, 3) facing the camera
     behind: Array  # (SIDE, SIDE) where it shows the back of a filmed surface: the true one there was not seen
     parts: Array  # (SIDE, SIDE) the index of the placed part that shows, or -1
-    veil: Array  # (SIDE, SIDE) 1 / z of the nearest unseen space
+    veil: Array | None  # (SIDE, SIDE) 1 / z of the nearest unseen space
 
     @classmethod
     def of(cls, known: Known, view: View, device: Device) -> Drawing:
-        shown = splat(known.points, view.camera[None], SIDE, device)[0]
-        covered = shown >= 0
-        points, normals = (each.take(shown[covered], axis=0) for each in (known.points, known.normals))
-        away = np.einsum("ij,ij->i", points - view.eye.astype(np.float32), normals) > 0
-        nearness, facing, behind = (
-            np.zeros(shown.shape, np.float32),
-            np.zeros((SIDE, SIDE, 3), np.float32),
-            covered & False,
-        )
-        nearness[covered], facing[covered] = (
-            1 / (points @ view.camera[2, :3] + view.camera[2, 3]),
-            np.where(away[:, None], -normals, normals),
-        )
-        behind[covered] = away & (not known.two_sided)
+        shown, camera = splat(known.points, view.camera[None], SIDE, device)[0], view.camera
+        nearness, facing = np.zeros((SIDE, SIDE), np.float32), np.zeros((SIDE, SIDE, 3), np.float32)
+        behind, veil = np.zeros((SIDE, SIDE), bool), None
+        scan = known.points, known.normals, known.two_sided
+        _read_points("cpu", SIDE, shown, *scan, rows_of(camera[2]), rows_of(view.eye), out=(nearness, facing, behind))
         _fill_holes(nearness, facing, behind)
-        veil = np.zeros_like(nearness)
         if len(known.unseen):
-            unseen = splat(known.unseen, view.camera[None], SIDE, device)[0]
-            veil = cv2.dilate(np.append(1 / view.project(known.unseen)[1], 0)[unseen], np.ones((4, 4), np.uint8))
-        return cls(nearness, facing, behind, np.full(shown.shape, -1), veil)
+            unseen = splat(known.unseen, camera[None], SIDE, device)[0]
+            veil = np.append(1 / (known.unseen @ camera[2, :3] + camera[2, 3]), 0).astype(np.float32)
+            veil = cv2.dilate(veil.take(unseen), np.ones((4, 4), np.uint8))
+        return cls(nearness, facing, behind, np.full(shown.shape, -1, np.int8), veil)
 
     def including(
         self, view: View, candidates: Candidates, which: Sequence[int], poses: Array, device: Device
     ) -> Drawing:
-        nearness, normals, behind, parts = (
-            each.copy() for each in (self.nearness, self.normals, self.behind, self.parts)
-        )
+        if not which:
+            return self
+        layers = tuple(each.copy() for each in (self.nearness, self.normals, self.behind, self.parts))
         drawn = draw(candidates.triangles, candidates.spans[list(which)], view.camera @ poses, SIDE, device)
         for index, (near, face) in enumerate(zip(*drawn, strict=True)):
-            front = near > nearness * (1 + _SKIN * nearness * (parts < 0))
-            nearness[front], parts[front], behind[front] = near[front], index, False
             first, last = candidates.spans[which[index]]
             own, corners = candidates.normals[first:last], candidates.triangles[first:last, 0]
             towards = np.sign(np.einsum("ij,ij->i", own, transform(inverse(poses[index]), view.eye) - corners))
-            normals[front] = ((own * towards[:, None]) @ poses[index, :3, :3].T).take(face[front] - first, axis=0)
-        return Drawing(nearness, normals, behind, parts, self.veil)
+            normals = (own * towards[:, None]) @ poses[index, :3, :3].T
+            _overlay("cpu", SIDE, near, face, first, normals, index, out=layers)
+        return Drawing(*layers, self.veil)
 
     @cached_property
-    def veiled(self) -> Array:
-        """Where unseen space lies in front."""
-        return self.veil > self.nearness * (1 + 0.03 * self.nearness)
+    def doubtful(self) -> Array:
+        """Where the true surface may be one that the camera did not see."""
+        behind = cv2.dilate(self.behind.view(np.uint8), _3X3) > 0
+        return behind if self.veil is None else behind | (self.veil > self.nearness * (1 + 0.03 * self.nearness))
 
     def light(self, reference: Reference, view: View, also: Array | None = None) -> Light:
         """Fitted on the flat middles of faces, where a small error in the view does not change the shade.
@@ -126,7 +113,7 @@ class Drawing:
         With the mask `also`, half of the samples come from there.
         """
         covered = (self.nearness > 0) & reference.mask
-        best = covered & reference.even & ~self.behind & ~self.veiled
+        best = covered & reference.even & ~self.doubtful
         picks = pick_covered((best if best.sum() > 0.1 * covered.sum() else covered)[None], 256)[0][0]
         if also is not None and (also & covered).any():
             picks[::2] = pick_covered((also & covered)[None], len(picks) // 2)[0][0]
@@ -137,70 +124,122 @@ class Drawing:
 
 @dataclass(frozen=True, eq=False)
 class Difference:
-    layers: Array  # (SIDE, SIDE, 5), as `rendering` names them
+    reference: Reference
+    nearness: Array  # (SIDE, SIDE) of the drawing
+    cost: Array  # (SIDE, SIDE) how far each pixel is unexplained, from 0 to 1
     overhang: float  # pixels of the assembly that lie outside the picture's outline
     blur: float  # the mean pixels by which the placed parts' outlines miss the picture's
     light: Light
     tolerance: float  # the relative error in a shade from which it counts as another
+    slack: float = 0.0  # pixels by which the view may be out: a part may overhang, and take its shade from so far
+    unlit: bool = False  # for a light that may be wrong: a part explains what it covers, whatever its shade
 
     @classmethod
     def of(cls, reference: Reference, drawing: Drawing, light: Light, tolerance: float) -> Difference:
-        covered = drawing.nearness > 0
-        shades = np.full((SIDE + 2, SIDE + 2), 1e-3, np.float32)
-        np.copyto(shades[1:-1, 1:-1], light.shade(drawing.normals.reshape(-1, 3)).reshape(SIDE, SIDE), where=covered)
-        for index in range(drawing.parts.max() + 1):
-            if (own := (drawing.parts == index) & reference.even).any():
-                paint = np.median(reference.grey[own] / shades[1:-1, 1:-1][own])
-                shades[1:-1, 1:-1][drawing.parts == index] *= np.clip(paint, 1 - OTHER_PAINT / 2, 1 + OTHER_PAINT / 2)
-        cost = np.zeros((SIDE, SIDE), np.float32)
+        shades, cost = np.full((SIDE + 2, SIDE + 2), 1e-3, np.float32), np.zeros((SIDE, SIDE), np.float32)
+        _light_up("cpu", SIDE, drawing.nearness, drawing.normals, rows_of(light.numbers), out=(shades,))
+        placed = np.flatnonzero(drawing.parts >= 0)
+        owners, padded = drawing.parts.take(placed), placed + placed // SIDE * 2 + SIDE + 3
+        for index in range(owners.max(initial=-1) + 1):
+            own = owners == index
+            if len(even := np.flatnonzero(own & reference.even.take(placed))):
+                paints = np.sort(reference.grey.take(placed[even]) / shades.take(padded[even]))
+                paint = np.clip(paints[len(even) // 2], 1 - OTHER_PAINT / 2, 1 + OTHER_PAINT / 2)
+                shades.ravel()[padded[own]] *= paint
         unexplained("cpu", SIDE, reference.layers, shades, drawing.parts, tolerance, out=(cost,))
-        cost = _discounted(cost, drawing)
-        nearness = cv2.dilate(drawing.nearness, _3X3) * ~covered * (cost < 0.5) + drawing.nearness
-        layers = cv2.merge([reference.layers, nearness * (1 + _SKIN * nearness), cost.astype(np.float32)])
-        rim = (drawing.parts >= 0) & (cv2.erode(covered.astype(np.uint8), _CROSS) == 0) & (reference.outside > -3)
-        blur = np.clip(np.abs(reference.outside[rim] + 0.5) - 0.4, 0, 1.5).sum() / (rim.sum() + 30)
-        return cls(layers, float(np.clip(reference.outside[covered] - 1, 0, 1).sum()), float(blur), light, tolerance)
 
-    def slackened(self, pixels: float) -> Difference:
-        """For a view that may be so far out: a part may overhang, and take its shade from farther around."""
-        layers, around = self.layers.copy(), np.ones((2 * round(pixels / 1.5) + 1,) * 2, np.uint8)
-        layers[..., OUTSIDE] -= pixels
-        layers[..., DARKEST] = cv2.erode(layers[..., DARKEST], around)
-        layers[..., LIGHTEST] = cv2.dilate(layers[..., LIGHTEST], around)
-        return replace(self, layers=layers)
+        covered = (drawing.nearness > 0).view(np.uint8)
+        rim = reference.outside.take(placed[cv2.erode(covered, _CROSS).take(placed) == 0])
+        blur = np.clip(np.abs(rim[rim > -3] + 0.5) - 0.4, 0, 1.5).sum() / (np.count_nonzero(rim > -3) + 30)
+        overhang, cost = (covered * reference.beyond).sum(), _discounted(cost, drawing, covered)
+        return cls(reference, drawing.nearness, cost, float(overhang), float(blur), light, tolerance)
 
-    def unlit(self) -> Difference:
-        """For a light that may be wrong: a part explains what it covers, whatever its shade."""
-        layers = self.layers.copy()
-        layers[..., DARKEST], layers[..., LIGHTEST] = 0, 9
-        return replace(self, layers=layers)
+    @cached_property
+    def front(self) -> Array:
+        """(SIDE, SIDE) the 1 / z that a part must pass in order to show."""
+        nearness = cv2.dilate(self.nearness, _3X3) * ((self.nearness == 0) & (self.cost < 0.5)) + self.nearness
+        return nearness * (1 + _SKIN * nearness)
 
-    @property
-    def cost(self) -> Array:
-        return self.layers[..., COST]
+    @cached_property
+    def layers(self) -> Array:
+        """(SIDE, SIDE, 5), as `rendering` names them."""
+        grey, around = self.reference.grey, np.ones((2 * round(self.slack / 1.5) + 3,) * 2, np.uint8)
+        shades = (0 * grey, 0 * grey + 9) if self.unlit else (cv2.erode(grey, around), cv2.dilate(grey, around))
+        return cv2.merge([self.reference.outside - np.float32(self.slack), *shades, self.front, self.cost])
 
     @cached_property
     def residual(self) -> float:
         return float(self.cost.sum()) + 2 * self.overhang
 
 
-def _discounted(cost: Array, drawing: Drawing) -> Array:
+def _discounted(cost: Array, drawing: Drawing, covered: Array) -> Array:
     """Less where the scan, not a missing part, may be at fault."""
-    covered, nearness = (drawing.nearness > 0).astype(np.uint8), drawing.nearness
     # The shades of narrow faces, such as the edges of boards, are all but lost in a scan.
-    rough = (cv2.morphologyEx(nearness, cv2.MORPH_GRADIENT, _3X3) > 0.04 * nearness**2) & (drawing.parts < 0)
-    broad = cv2.morphologyEx(cost, cv2.MORPH_OPEN, _3X3)
-    cost = np.where(cv2.dilate(rough * covered, _3X3) > 0, 0.15 * cost + 0.85 * broad, cost)
-    cost *= np.where(drawing.veiled | (cv2.dilate(drawing.behind.astype(np.uint8), _3X3) > 0), _UNSEEN, 1)
+    rough = cv2.morphologyEx(drawing.nearness, cv2.MORPH_GRADIENT, _3X3) > 0.04 * drawing.nearness**2
+    narrow = cv2.addWeighted(cost, 0.15, cv2.morphologyEx(cost, cv2.MORPH_OPEN, _3X3), 0.85, 0)
+    cv2.copyTo(narrow, cv2.dilate((rough & (drawing.parts < 0)) * covered, _3X3), cost)
+    cv2.copyTo(_UNSEEN * cost, drawing.doubtful.view(np.uint8), cost)
     # It has pinholes too, and stray normals.
-    within = cv2.morphologyEx(covered, cv2.MORPH_CLOSE, _3X3) > 0
-    return np.where(within, np.minimum(cost, 2 * cv2.blur(cost, (5, 5))), cost)
+    cv2.copyTo(np.minimum(cost, 2 * cv2.blur(cost, (5, 5))), cv2.morphologyEx(covered, cv2.MORPH_CLOSE, _3X3), cost)
+    return cost
+
+
+@Kernel.light(SIDE)
+def _read_points(
+    row: int,
+    shown: Array,
+    points: Array,
+    normals: Array,
+    two_sided: bool,
+    deep: Rows,
+    eye: Rows,
+    nearness: Array,
+    facing: Array,
+    behind: Array,
+) -> None:
+    for column in range(shown.shape[1]):
+        if shown[row, column] >= 0:
+            p, n = points[shown[row, column]], normals[shown[row, column]]
+            away = (p[0] - eye[0]) * n[0] + (p[1] - eye[1]) * n[1] + (p[2] - eye[2]) * n[2] > 0
+            nearness[row, column] = 1 / (deep[0] * p[0] + deep[1] * p[1] + deep[2] * p[2] + deep[3])
+            behind[row, column] = away & (not two_sided)
+            for axis in range(3):
+                facing[row, column, axis] = (1 - 2 * away) * n[axis]
+
+
+@Kernel.light(SIDE)
+def _overlay(
+    row: int,
+    near: Array,
+    face: Array,
+    first: int,
+    normals: Array,
+    part: int,
+    nearness: Array,
+    facing: Array,
+    behind: Array,
+    parts: Array,
+) -> None:
+    for column in range(near.shape[1]):
+        before = nearness[row, column]
+        if near[row, column] > before * (1 + _SKIN * before * (parts[row, column] < 0)):
+            nearness[row, column], behind[row, column], parts[row, column] = near[row, column], False, part
+            for axis in range(3):
+                facing[row, column, axis] = normals[face[row, column] - first, axis]
+
+
+@Kernel.light(SIDE)
+def _light_up(row: int, nearness: Array, normals: Array, light: Rows, padded: Array) -> None:
+    for column in range(nearness.shape[1]):
+        if nearness[row, column] > 0:
+            n = normals[row, column]
+            padded[row + 1, column + 1] = light[3] + max(light[0] * n[0] + light[1] * n[1] + light[2] * n[2], 0.0)
 
 
 def _fill_holes(nearness: Array, *others: Array) -> None:
     """Where a sparse cloud is seen through. Unlike a gap between slats, a hole is closed in every direction."""
-    closed = np.minimum.reduce([cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, line) for line in _LINES])
-    rows, columns = np.nonzero(closed - nearness > 0.03 * closed**2)
+    closed = reduce(np.minimum, (cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, line) for line in _LINES))
+    rows, columns = np.divmod(np.flatnonzero(closed - nearness > 0.03 * closed**2), SIDE)
     beside = (columns[:, None] + np.array([-1, 1, -2, 2, -3, 3, -4, 4])).clip(0, SIDE - 1).astype(int)
     front = nearness[rows[:, None], beside] > 0.99 * closed[rows, columns, None]
     sources = beside[np.arange(len(rows)), front.argmax(axis=1)]

@@ -24,11 +24,15 @@ _3X3 = np.ones((3, 3), np.uint8)
 _STEP = 0.04  # in depth, or in the log of a shade, that makes an edge
 _SKIN = 0.002
 _NONE = -2
+_STEPS = np.array([[0], [1], [-1], [SIDE], [-SIDE]])
+SCAN_STRIDE = 3  # the scan has so many pixels of edge that a scattered share of them serves
+_SCAN_PIXELS = np.add.outer(0.7549 * np.arange(SIDE), 0.5698 * np.arange(SIDE)) % 1 < 1 / SCAN_STRIDE
 
 
 def picture_field(reference: Reference, blur: float) -> Array:
     covered = np.clip(0.5 - reference.outside, 0, 1)
-    return _field(np.dstack([covered, covered * np.log(reference.grey)]).astype(np.float32), blur)
+    smooth = _smoothed(cv2.merge([covered, covered * np.log(reference.grey)]), blur)
+    return _field(smooth, np.arange(SIDE * SIDE)).reshape(SIDE, SIDE, 6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +55,11 @@ class Backdrop:
 
     @classmethod
     def of(cls, drawing: Drawing, view: View, light: Light, noisy: bool) -> Backdrop:
-        shades = np.log(light.shade(drawing.normals.reshape(-1, 3)), dtype=np.float32).reshape(SIDE, SIDE)
+        shades = np.log(light.shade(drawing.normals.reshape(-1, 3))).reshape(SIDE, SIDE)
         shades, nearest = cv2.medianBlur(shades, 3) if noisy else shades, cv2.dilate(drawing.nearness, _3X3)
         steps, creases = (cv2.morphologyEx(each, cv2.MORPH_GRADIENT, _3X3) for each in (drawing.nearness, shades))
         edges = nearest * ((steps > _STEP * nearest**2) | (creases > 0.1))
-        return cls(view, light, np.dstack([drawing.nearness, shades, edges]))
+        return cls(view, light, cv2.merge([drawing.nearness, shades, edges]))
 
     def edges(self, candidates: Candidates, which: Array, poses: Array, blur: float, device: Device) -> Edges:
         """With the posed candidates drawn in, at twice the resolution."""
@@ -72,26 +76,36 @@ class Backdrop:
         )
         near, face = draw(triangles, np.array([[0, counts.sum()]]), view.doubled_camera[None], 2 * SIDE, device)
 
-        out = np.zeros((SIDE, SIDE, 2), np.float32), np.zeros((SIDE, SIDE), np.float32), np.full((SIDE, SIDE), _NONE)
-        _compose(device, SIDE, self.layers, near[0], face[0], faces, out=out)
-        field, nearness, owners = _field(out[0], blur), out[1].ravel(), out[2].ravel()
-        at = np.flatnonzero(owners != _NONE)
-        values = field.reshape(-1, 6).take(at, axis=0)
-        steep = np.maximum(*(values[:, 2:4] ** 2 + values[:, 4:] ** 2).T) > (0.05 / blur) ** 2
+        image, nearness = np.zeros((SIDE, SIDE, 2), np.float32), np.zeros((SIDE, SIDE), np.float32)
+        owners = np.full((SIDE, SIDE), _NONE, np.int8)
+        _compose(device, SIDE, self.layers, near[0], face[0], faces, out=(image, nearness, owners))
+        at = np.flatnonzero((owners >= 0) | ((owners == -1) & _SCAN_PIXELS))
+        values = _field(_smoothed(image, blur), at)
+        slopes = values[:, 2:].T ** 2
+        steep = np.maximum(*(slopes[:2] + slopes[2:])) > (0.05 / blur) ** 2
         at, values = at[steep], values[steep]
-        points = view.eye + view.rays(np.column_stack([at % SIDE, at // SIDE])) / nearness[at, None]
-        ragged = self.layers.reshape(-1, 3)[at, 2] > nearness[at] * (1 - 0.03 * nearness[at])
-        return Edges(points, owners[at], values, ragged)
+        near = nearness.take(at)
+        points = view.eye + view.rays(np.column_stack([at % SIDE, at // SIDE])) / near[:, None]
+        return Edges(points, owners.take(at), values, self.layers.take(3 * at + 2) > near * (1 - 0.03 * near))
 
 
-def _field(image: Array, blur: float) -> Array:
+def _smoothed(image: Array, blur: float) -> Array:
     """From coverage, and the log of the shade times that. Shades count by how they differ from those around."""
-    sharp, soft = (cv2.GaussianBlur(image, (2 * int(2.5 * width) + 1,) * 2, width) for width in (blur, 3 * blur))
-    sharp[..., 1] = _SHADE_GAIN * (sharp[..., 1] - sharp[..., 0] * soft[..., 1] / (soft[..., 0] + 1e-3))
-    return cv2.merge([sharp, *(cv2.Sobel(sharp, -1, x, 1 - x, ksize=1, scale=0.5) for x in (1, 0))])
+    sharp = cv2.GaussianBlur(image, (2 * int(2.5 * blur) + 1,) * 2, blur)
+    small = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    soft = cv2.GaussianBlur(small, (2 * int(3.75 * blur) + 1,) * 2, 1.45 * blur)
+    around = cv2.resize(soft[..., 1] / (soft[..., 0] + 1e-3), (SIDE, SIDE))
+    sharp[..., 1] = _SHADE_GAIN * (sharp[..., 1] - sharp[..., 0] * around)
+    return sharp
 
 
-@Kernel
+def _field(smooth: Array, at: Array) -> Array:
+    """(N, 6) at flat indices."""
+    own, right, left, below, above = smooth.reshape(-1, 2).take(at + _STEPS, axis=0, mode="clip")
+    return np.hstack([own, (right - left) / 2, (below - above) / 2])
+
+
+@Kernel.light(SIDE)
 def _compose(
     row: int, scan: Array, near: Array, face: Array, faces: Array, image: Array, nearness: Array, owners: Array
 ) -> None:

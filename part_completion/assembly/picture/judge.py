@@ -214,7 +214,7 @@ class Judge:
     @cached_property
     def _buffers(self) -> tuple[Resident, Resident]:
         """A z-buffer and its faces for each lane of `rendering.compare`, which leaves them clear."""
-        shape = 256 if self._device == "cuda" else 4, SIDE, SIDE
+        shape = rendering.lanes_of(self._device), SIDE, SIDE
         return zeros(self._device, shape, np.float32), zeros(self._device, shape, np.int32)
 
     @property

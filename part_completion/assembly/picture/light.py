@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from part_completion.geometry.kernel import Kernel
 from part_completion.geometry.poses import unit
 from part_completion.results import Array
 
-_TRIALS = 200
+_TRIALS, _OTHER_SHADE = 200, 0.12
 _USUAL = np.append(0.65 * unit([0, -0.6, -1]), 0.35)  # from above the photographer's head, in the camera's axes
 
 
@@ -30,25 +31,39 @@ class Light:
         # Lights through three samples each, settled by the usual one where three leave it open.
         rarity = 1 / (np.abs(normals @ normals[::8].T) > 0.9).sum(axis=1).clip(3)
         trios = rng.choice(len(normals), (_TRIALS, 3), p=rarity / rarity.sum())
-        usual = _USUAL * np.quantile(palette, 0.7) / 0.8
+        usual = _USUAL * palette[int(0.7 * len(palette))] / 0.8
         starts = _solved(
             np.dstack([normals[trios], np.ones((_TRIALS, 3))]), shades[trios], np.ones((_TRIALS, 3)), usual
         )
-        misfit = np.minimum(np.log(shades / _shade(starts, normals)) ** 2 / 0.12**2, 1).mean(axis=1)
-        unmade = np.minimum(np.abs(palette[:, None] / _shade(starts, faces)[:, None] - 1).min(axis=2) / 0.12, 1) ** 2
-        numbers = starts[
-            (misfit + 2 * unmade.mean(axis=1) + 0.15 * ((starts - usual) ** 2).sum(axis=1) / (usual @ usual)).argmin()
-        ]
+        misfits = 0.15 * ((starts - usual) ** 2).sum(axis=1) / (usual @ usual)
+        seen = shades, _shade(starts, normals), palette, _shade(starts, faces)
+        _add_misfit("cpu", _TRIALS, *(each.astype(np.float32) for each in seen), out=(misfits,))
+        numbers = starts[misfits.argmin()]
         for width in (0.1, 0.08, 0.06):
             weights = rarity**0.5 / (1 + (np.log(shades / _shade(numbers, normals)) / width) ** 2) ** 2
             terms = np.column_stack([normals * (normals @ numbers[:3] > 0)[:, None], np.ones(len(normals))])
             numbers = _solved(terms, shades, weights, numbers)
-        errors = np.abs(np.log(shades / _shade(numbers, normals)))
-        spread = float(np.quantile(errors[errors <= max(0.22, np.median(errors))], 0.85))
+        errors = np.sort(np.abs(np.log(shades / _shade(numbers, normals))))
+        spread = float(errors[int(0.85 * max(errors.searchsorted(0.22), len(errors) / 2))])
         return cls(np.append(numbers[:3] @ rotation, numbers[3]), spread)
 
     def shade(self, normals: Array) -> Array:
         return _shade(self.numbers.astype(normals.dtype), normals)
+
+
+@Kernel.light(10_000)
+def _add_misfit(i: int, shades: Array, lit: Array, palette: Array, faces: Array, misfits: Array) -> None:
+    """The share of `shades` that a light gets wrong, and twice that of the `palette` that none of its `faces` has."""
+    wrong = unmade = np.float32(0)
+    for j in range(shades.shape[0]):
+        error = (shades[j] - lit[i, j]) / (np.float32(_OTHER_SHADE / 2) * (shades[j] + lit[i, j]))
+        wrong += min(error * error, np.float32(1))
+    for shade in palette:
+        least = np.float32(_OTHER_SHADE)
+        for face in faces[i]:
+            least = min(least, abs(shade - face) / face)
+        unmade += (least / _OTHER_SHADE) ** 2
+    misfits[i] += wrong / shades.shape[0] + 2 * unmade / palette.shape[0]
 
 
 def _solved(terms: Array, shades: Array, weights: Array, start: Array) -> Array:

@@ -95,7 +95,7 @@ class Loop:
         puzzle, judge, spare = self.puzzle, self.puzzle.judge(guess), self.puzzle.spare(guess.parts)
         # The view was fitted to less than the whole product: the more is unexplained, the farther out it may be.
         slack = float(np.clip(25 * guess.residual / np.count_nonzero(judge.reference.mask), 0.3, 2.5))
-        judge = replace(judge, difference=judge.difference.slackened(slack), roughness=0.04)
+        judge = replace(judge, difference=replace(judge.difference, slack=slack), roughness=0.04)
         believed = expected(judge)
         found = polish(judge, propose(judge, spare) + believed, 3)
         leaders = [replace(part, rivals=tuple((each, 0.0) for each in found)) for part in contenders(found, 2)]
@@ -105,7 +105,7 @@ class Loop:
         unlit = [part for part in believed if slack > 1 or part.fitted > leaders[0].fitted + 0.7]
         left = min(each.residual for each in grown)
         if slack > 2 and not guess.parts and promising and left > _EXPLAINED * puzzle.reference.noise:
-            blind = replace(judge, difference=judge.difference.unlit())
+            blind = replace(judge, difference=replace(judge.difference, unlit=True))
             unlit.append(assessed(blind, *unpacked(propose(blind, spare)))[0])
         for part in unlit:
             if all(far_apart(part, other) for other in leaders):

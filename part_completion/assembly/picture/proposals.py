@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
 from scipy.spatial.transform import Rotation
 
-from part_completion.assembly.picture.axes import square_frames, squared_up
+from part_completion.assembly.picture.axes import along_axes, square_frames, squared_up
 from part_completion.assembly.picture.judge import Judge
 from part_completion.assembly.picture.reference import SIDE
 from part_completion.assembly.picture.rendering import pick_covered
@@ -97,7 +97,7 @@ def on_orphans(judge: Judge, allowed: Sequence[int]) -> tuple[Array, Array]:
     which, poses = [], []
     for patch in _orphan_patches(judge):
         frames, shares = square_frames(patch[:, :3], patch[:, 3:6])
-        volumes = (np.ptp(patch[:, :3] @ frames, axis=1) + 0.02).prod(axis=1)
+        volumes = (np.ptp(along_axes(frames, patch[:, :3]), axis=2) + 0.02).prod(axis=1)
         tightest = frames[(volumes * (1.2 - 0.4 * shares)).argmin()]
         for axes in [np.eye(3)] + [tightest] * bool(np.abs(tightest).max(axis=0).min() < 0.998):
             box = box_around(patch[:, :3], axes)

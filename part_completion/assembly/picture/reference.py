@@ -69,6 +69,11 @@ class Reference:
         return self.outside < 0
 
     @cached_property
+    def beyond(self) -> Array:
+        """1 where a pixel is plainly outside the outline, and 0 where it may be within."""
+        return np.clip(self.outside - 1, 0, 1)
+
+    @cached_property
     def noise(self) -> float:
         """The number of pixels below which a difference means little."""
         return 10 + 0.004 * np.count_nonzero(self.mask)
@@ -125,20 +130,19 @@ def _read(path: Path) -> Array:
 def _cut_out(colour: Array) -> Array:
     """Coverage. The background is the border's colour and all that it fades into, as it does into a soft shadow."""
     border = np.vstack([colour[0], colour[-1], colour[:, 0], colour[:, -1]])
-    smooth = cv2.morphologyEx(colour, cv2.MORPH_GRADIENT, _3X3).max(axis=2) <= _SAME_COLOUR
+    smooth = _by_channel(cv2.morphologyEx(colour, cv2.MORPH_GRADIENT, _3X3)).max(axis=0) <= _SAME_COLOUR
     if np.concatenate([smooth[0], smooth[-1], smooth[:, 0], smooth[:, -1]]).mean() < 0.8:
         raise InputError("the background is not plain; add a mask.png that is white on the product")
-    ground = np.median(border, axis=0).astype(np.float32)
-    bare = np.abs(colour - ground).max(axis=2) < _SAME_COLOUR / 2
-    tint = np.ptp(colour / np.maximum(ground, 1), axis=2)
+    ground, channels = np.median(border, axis=0).astype(np.float32)[:, None, None], _by_channel(colour)
+    bare = np.abs(channels - ground).max(axis=0) < _SAME_COLOUR / 2
+    tint = np.ptp(channels / np.maximum(ground, 1), axis=0)
     count, regions = cv2.connectedComponents((smooth & (tint < 0.1)).astype(np.uint8), connectivity=4)
     reached = np.bincount(regions[bare], minlength=count) > 0
     reached[0] = False
     background = reached[regions] | bare
     if not background.any():
         return np.zeros(background.shape)
-    nearest = ndimage.distance_transform_edt(~background, return_distances=False, return_indices=True)
-    contrast = cv2.absdiff(colour, colour[tuple(nearest)]).max(axis=2)
+    contrast = _by_channel(cv2.absdiff(colour, colour.reshape(-1, 3).take(_nearest(background), axis=0))).max(axis=0)
     around = np.ones((11, 11), np.uint8)
     ringing = contrast < np.minimum(cv2.dilate(contrast, around) // 4, 4 * _SAME_COLOUR)  # a JPEG's, beside an edge
     background |= ringing & (cv2.dilate(background.astype(np.uint8), around) > 0)
@@ -153,5 +157,15 @@ def _cut_out(colour: Array) -> Array:
 def _unmixed_grey(colour: Array, coverage: Array) -> Array:
     """Grey with no trace of the background: each pixel takes the nearest that is as fully covered as any around."""
     pure = (coverage > 0.3) & (coverage >= 0.98 * cv2.dilate(coverage, _3X3))
-    nearest = ndimage.distance_transform_edt(~pure, return_distances=False, return_indices=True)
-    return (colour.mean(axis=2, dtype=np.float32)[tuple(nearest)] + 2) / 257
+    return (_by_channel(colour).mean(axis=0, dtype=np.float32).take(_nearest(pure)) + 2) / 257
+
+
+def _by_channel(image: Array) -> Array:
+    """(3, H, W). Numpy is ten times slower over a last axis of three."""
+    return np.array(cv2.split(image))
+
+
+def _nearest(mask: Array) -> Array:
+    """For each pixel, the flat index of the nearest that is in `mask`."""
+    rows, columns = ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True)
+    return rows * mask.shape[1] + columns

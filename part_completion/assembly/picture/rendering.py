@@ -16,46 +16,72 @@ OUTSIDE, DARKEST, LIGHTEST, NEARNESS, COST = range(5)  # the layers of a differe
 GAINED, WRONG, SHOWN = range(3)  # what a part does to it, in pixels
 OTHER_PAINT = 0.15  # how much lighter or darker than the rest a part may well be
 _OUTSIDE_COST = 2.0
-_HOLE = 0.03  # how much deeper than both its neighbours a pixel is when it looks through a gap between points
+_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)  # a plain number would make a sum float64
+_RUN, _DEPTH_STEPS = 512, 100_000
+_EMPTY, _INDEX = 2**62, 2**31 - 1
+_HOLE = int(0.03 * _DEPTH_STEPS) << 32  # how much deeper than its neighbours a pixel is that looks between points
 
 
 def splat(points: Array, cameras: Array, side: int, device: Device) -> Array:
     """(V, side, side): the index of the nearest of the float32 `points` in each pixel of each camera, or -1."""
-    shape = len(cameras), side, side
-    out = zeros(device, shape, np.float32), zeros(device, shape, np.int32), zeros(device, shape, np.int32)
-    _splat(device, len(cameras), points, cameras.astype(np.float32), out=out)
-    return fetched(out[2])
+    shown, lanes = zeros(device, (len(cameras), side, side), np.int32), min(len(cameras), lanes_of(device))
+    scratch = zeros(device, (lanes, 2, _RUN), np.int32), zeros(device, (lanes, side * side + 1), np.int64)
+    _splat(device, lanes, points.ravel(), cameras.astype(np.float32), out=(*scratch, shown))
+    return fetched(shown)
+
+
+def lanes_of(device: Device) -> int:
+    """How many pictures are drawn at once, each in a z-buffer of its own."""
+    return 256 if device == "cuda" else 4
 
 
 @Kernel
-def _splat(i: int, points: Array, cameras: Array, depth: Array, nearest: Array, shown: Array) -> None:
-    side, c = depth.shape[1], cameras[i]
-    for row in range(side):
-        for column in range(side):
-            depth[i, row, column], nearest[i, row, column] = 1e9, -1
-    # In locals, or each write to `depth` would have them read again.
+def _splat(lane: int, points: Array, cameras: Array, runs: Array, buffers: Array, shown: Array) -> None:
+    """A pixel holds its point's depth above the point's number, so that the least is the nearest."""
+    side, count, nearest = shown.shape[1], points.shape[0] // 3, buffers[lane]
+    for i in range(lane, cameras.shape[0], buffers.shape[0]):
+        for cell in range(side * side):
+            nearest[cell] = _EMPTY
+        # In runs, since projecting can be vectorised and drawing cannot.
+        for first in range(0, count, _RUN):
+            run, cells, depths = points[3 * first : 3 * min(first + _RUN, count)], runs[lane, 0], runs[lane, 1]
+            _project_run(run, cameras[i], side, cells, depths)
+            for j in range(run.shape[0] // 3):
+                at = np.uint32(cells[j])
+                nearest[at] = min(nearest[at], (np.int64(depths[j]) << 32) + first + j + 1)
+        for row in range(side):
+            here, out = nearest[row * side : (row + 1) * side], shown[i, row]
+            for column in range(side):
+                out[column] = (here[column] & _INDEX) - 1
+            if 0 < row < side - 1:
+                _close_gaps(nearest[(row - 1) * side : row * side], here, nearest[(row + 1) * side :], out)
+
+
+@inlined
+def _project_run(points: Array, c: Array, side: int, cells: Array, depths: Array) -> None:
+    """What falls outside gets the cell after the last."""
+    # In locals, or each write would have them read again.
     ux, uy, uz, uw, vx, vy, vz, vw = c[0, 0], c[0, 1], c[0, 2], c[0, 3], c[1, 0], c[1, 1], c[1, 2], c[1, 3]
     zx, zy, zz, zw = c[2, 0], c[2, 1], c[2, 2], c[2, 3]
-    for j in range(points.shape[0]):
-        px, py, pz = points[j, 0], points[j, 1], points[j, 2]
+    last, width = np.float32(side - 1), np.float32(side)
+    for j in range(points.shape[0] // 3):
+        px, py, pz = points[3 * j], points[3 * j + 1], points[3 * j + 2]
         z = zx * px + zy * py + zz * pz + zw
         u, v = (ux * px + uy * py + uz * pz + uw) / z, (vx * px + vy * py + vz * pz + vw) / z
-        if min(z, u, v) > 0 and max(u, v) < side - 1:
-            row, column = max(int(v + 0.5), 0), max(int(u + 0.5), 0)
-            # Without a branch, which would be mispredicted for half of the points.
-            before, index = depth[i, row, column], nearest[i, row, column]
-            depth[i, row, column], nearest[i, row, column] = min(z, before), index + (z < before) * (j - index)
-    for row in range(side):
-        for column in range(side):
-            shown[i, row, column] = nearest[i, row, column]
-            if 0 < row < side - 1 and 0 < column < side - 1:
-                for dr, dc in ((0, 1), (1, 0), (1, 1), (1, -1)):
-                    if (
-                        max(depth[i, row + dr, column + dc], depth[i, row - dr, column - dc]) + _HOLE
-                        < depth[i, row, column]
-                    ):
-                        shown[i, row, column] = nearest[i, row + dr, column + dc]
-                        break
+        inside = (z > 0) & (u > 0) & (v > 0) & (u < last) & (v < last)
+        cell = np.float32(np.int32(v + _HALF)) * width + np.float32(np.int32(u + _HALF))
+        cells[j], depths[j] = np.int32(cell if inside else width * width), np.int32(z * np.float32(_DEPTH_STEPS))
+
+
+@inlined
+def _close_gaps(above: Array, here: Array, below: Array, shown: Array) -> None:
+    for left in range(here.shape[0] - 2):
+        own = best = here[left + 1]
+        best = below[left] if max(below[left], above[left + 2]) + _HOLE < own else best
+        best = below[left + 2] if max(below[left + 2], above[left]) + _HOLE < own else best
+        best = below[left + 1] if max(below[left + 1], above[left + 1]) + _HOLE < own else best
+        best = here[left + 2] if max(here[left + 2], here[left]) + _HOLE < own else best
+        shown[left + 1] = (best & _INDEX) - 1
 
 
 @inlined
@@ -104,7 +130,7 @@ def _draw(
 
 def draw(triangles: Array, spans: Array, cameras: Array, side: int, device: Device) -> tuple[Array, Array]:
     """(B, side, side) 1 / z (0 where empty) and face (-1), of each (first, last) span of faces in its own camera."""
-    out = np.zeros((len(spans), side, side)), np.full((len(spans), side, side), -1, np.int32)
+    out = np.zeros((len(spans), side, side), np.float32), np.full((len(spans), side, side), -1, np.int32)
     _draw_each(device, len(spans), triangles, spans, np.ascontiguousarray(cameras), out=out)
     return out
 
@@ -116,23 +142,23 @@ def _draw_each(i: int, triangles: Array, spans: Array, cameras: Array, near: Arr
 
 @inlined
 def _shade(light: Array, nx: float, ny: float, nz: float) -> float:
-    return light[3] + max(light[0] * nx + light[1] * ny + light[2] * nz, 0.0)
+    return light[3] + max(light[0] * nx + light[1] * ny + light[2] * nz, _ZERO)
 
 
 @inlined
-def _judge(pixel: Array, nearness: float, shade: float, tolerance: float) -> tuple[float, float, float]:
-    """What a pixel of a part explains, what it gets wrong, and whether it shows."""
-    if pixel[OUTSIDE] > 0.5:
-        wrong = _OUTSIDE_COST * min(0.5 * (pixel[OUTSIDE] - 0.5), 1.0)
-        return 0.0, wrong, 1.0
-    if nearness < pixel[NEARNESS]:
-        return 0.0, 0.0, 0.0
-    error = max(pixel[DARKEST] - shade, shade - pixel[LIGHTEST], 0.0) / shade
-    cost = 0.3 * min(max(error / tolerance - 0.5, 0.0), 1.0) + 0.7 * min(max(error / OTHER_PAINT - 1, 0.0), 1.0)
-    return max(pixel[COST] - 0.8 * cost, 0.0), max(cost - pixel[COST], 0.0), 1.0
+def _judge(pixel: Array, nearness: float, shade: float, sternness: float) -> tuple[float, float, float]:
+    """What a pixel of a part explains, what it gets wrong, and whether it shows. Branches would be mispredicted."""
+    error = max(pixel[DARKEST] - shade, shade - pixel[LIGHTEST], _ZERO) / shade
+    cost = np.float32(0.3) * min(max(error * sternness - _HALF, _ZERO), _ONE)
+    cost += np.float32(0.7) * min(max(error * np.float32(1 / OTHER_PAINT) - _ONE, _ZERO), _ONE)
+    outside = pixel[OUTSIDE] > _HALF
+    shows = np.float32((nearness >= pixel[NEARNESS]) & (not outside))
+    astray = min(max(pixel[OUTSIDE] - _HALF, _ZERO), np.float32(_OUTSIDE_COST))
+    gained, wrong = max(pixel[COST] - np.float32(0.8) * cost, _ZERO), max(cost - pixel[COST], _ZERO)
+    return shows * gained, shows * wrong + astray, shows + np.float32(outside)
 
 
-@Kernel
+@Kernel.light(1000)
 def unexplained(row: int, layers: Array, shades: Array, parts: Array, tolerance: float, cost: Array) -> None:
     """Points fall short of edges, and normals are unsure there: any neighbour in the padded `shades` may explain."""
     for column in range(cost.shape[1]):
@@ -147,7 +173,7 @@ def unexplained(row: int, layers: Array, shades: Array, parts: Array, tolerance:
             cost[row, column] = min(max(error / tolerance - 0.5, 0.0), 1.0)
 
 
-@Kernel
+@Kernel.light(400)
 def estimate(
     i: int,
     sprites: Array,
@@ -163,16 +189,16 @@ def estimate(
 
     A camera is split into its turn, one for each of `rows`, and its shift, of which each row has as many.
     """
-    row, last = i * rows.shape[0] // shifts.shape[0], layers.shape[0] - 1
-    sprite, c, light = sprites[rows[row]], cameras[row], lights[row]
-    gained = wrong = shown = 0.0
+    row, last = i * rows.shape[0] // shifts.shape[0], np.float32(layers.shape[0] - 1)
+    sprite, c, light, sternness = sprites[rows[row]], cameras[row], lights[row], _ONE / tolerance
+    gained = wrong = shown = _ZERO
     for j in range(sprite.shape[0]):
         x, y, z = sprite[j, 0], sprite[j, 1], sprite[j, 2]
-        nearness = 1 / (c[2, 0] * x + c[2, 1] * y + c[2, 2] * z + shifts[i, 2])
-        u = (c[0, 0] * x + c[0, 1] * y + c[0, 2] * z + shifts[i, 0]) * nearness
-        v = (c[1, 0] * x + c[1, 1] * y + c[1, 2] * z + shifts[i, 1]) * nearness
-        pixel = layers[max(int(min(v + 0.5, last)), 0), max(int(min(u + 0.5, last)), 0)]
-        good, bad, seen = _judge(pixel, nearness, _shade(light, sprite[j, 3], sprite[j, 4], sprite[j, 5]), tolerance)
+        nearness = _ONE / (c[2, 0] * x + c[2, 1] * y + c[2, 2] * z + shifts[i, 2])
+        u = (c[0, 0] * x + c[0, 1] * y + c[0, 2] * z + shifts[i, 0]) * nearness + _HALF
+        v = (c[1, 0] * x + c[1, 1] * y + c[1, 2] * z + shifts[i, 1]) * nearness + _HALF
+        pixel = layers[np.uint32(max(min(v, last), _ZERO)), np.uint32(max(min(u, last), _ZERO))]
+        good, bad, seen = _judge(pixel, nearness, _shade(light, sprite[j, 3], sprite[j, 4], sprite[j, 5]), sternness)
         pixels = sprite[j, 6] * nearness * nearness
         gained, wrong, shown = gained + good * pixels, wrong + bad * pixels, shown + seen * pixels
     effects[i, GAINED], effects[i, WRONG], effects[i, SHOWN] = gained, wrong, shown
@@ -196,8 +222,8 @@ def compare(
     """Compare parts pixel by pixel, each lane its share, in its own z-buffer. Eyes and lights are in parts' frames."""
     for i in range(lane, spans.shape[0], near.shape[0]):
         top, bottom, left, right = _draw(triangles, spans[i, 0], spans[i, 1], cameras[i], near[lane], face[lane])
-        gained = wrong = shown = shade = 0.0
-        shaded = -1
+        gained = wrong = shown = shade = _ZERO
+        shaded, sternness = -1, np.float32(1 / tolerance)
         for v in range(max(top, 0), bottom):  # known not to be negative, an index needs no wrap-around test
             for u in range(max(left, 0), right):
                 if near[lane, v, u] > 0:
@@ -207,11 +233,9 @@ def compare(
                         for axis in range(3):
                             facing += normals[f, axis] * (eyes[i, axis] - triangles[f, 0, axis])
                         sign = 1.0 if facing > 0 else -1.0
-                        shade, shaded = (
-                            _shade(lights[i], sign * normals[f, 0], sign * normals[f, 1], sign * normals[f, 2]),
-                            f,
-                        )
-                    good, bad, seen = _judge(layers[v, u], near[lane, v, u], shade, tolerance)
+                        nx, ny, nz = sign * normals[f, 0], sign * normals[f, 1], sign * normals[f, 2]
+                        shade, shaded = np.float32(_shade(lights[i], nx, ny, nz)), f
+                    good, bad, seen = _judge(layers[v, u], near[lane, v, u], shade, sternness)
                     gained, wrong, shown = gained + good, wrong + bad, shown + seen
                     near[lane, v, u] = 0
         effects[i, GAINED], effects[i, WRONG], effects[i, SHOWN] = gained, wrong, shown

@@ -51,7 +51,7 @@ class Revision:
         guess = puzzle.relit(guess.view, guess.parts, guess.light)
         others = without(guess, index)
         exact = puzzle.judge(others)
-        judge = replace(exact, difference=exact.difference.slackened(0.5), roughness=0.02)
+        judge = replace(exact, difference=replace(exact.difference, slack=0.5), roughness=0.02)
         settled = not others.parts and guess.residual <= 1.5 * puzzle.reference.noise and part.rivals
         rough = [each for each, _ in part.rivals] if settled else propose(judge, puzzle.spare(others.parts))
         found = polish(judge, [part, *rough, *expected(judge)], 3)

@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from part_completion.assembly.picture.axes import upright_frame
 from part_completion.assembly.picture.rendering import splat
-from part_completion.geometry.clouds import Surface
+from part_completion.geometry.clouds import Surface, nearest_neighbours
 from part_completion.geometry.kernel import Device, Kernel
 from part_completion.geometry.poses import box_around, inverse, orbit, transform
 from part_completion.geometry.raster import pinhole
@@ -39,7 +38,7 @@ class Scan:
         order = rng.permutation(len(surface))[: 5 * _SPARSE]
         points, normals = surface.points[order], surface.normals[order]
         filmed, device = bool(sightings.keyframes), sightings.device
-        reach, near = cKDTree(points, balanced_tree=False).query(points, 9 if filmed else 24)
+        reach, near = nearest_neighbours(points, 9 if filmed else 24)
         spacing, normals = float(np.median(reach[:, 8])), normals.copy()
         outward, flat = np.ones(len(points)), np.zeros(len(points), np.uint8)
         if not filmed:

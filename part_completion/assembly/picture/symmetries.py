@@ -17,6 +17,8 @@ from part_completion.results import Array
 from part_completion.scene.sightings import FREE
 
 MAX_SYMMETRIES = 4
+_SPINS = [about_z(2 * np.pi * step / steps) for steps in (24, 5) for step in range(1, steps) if step * 4 % steps]
+_TURNS = np.array([turn for turn in (*SQUARE_TURNS, *_SPINS) if np.trace(turn) < 2.999])
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +55,16 @@ def find_symmetries(scan: Scan, nearness: Nearness) -> list[Symmetry]:
 
 def equal_turns(scan: Scan, nearness: Nearness) -> Array:
     """(T, 4, 4) the turns that lay all that is built on itself, so that each gives as right a completion."""
-    spins = [about_z(2 * np.pi * step / steps) for steps in (24, 5) for step in range(1, steps) if step * 4 % steps]
-    turns, points = np.concatenate([SQUARE_TURNS, spins]), scan.points[:1500]
-    tree, found = None, [np.eye(4)]
-    for turn in turns[np.trace(turns, axis1=1, axis2=2) < 2.999]:
-        # Its box's middle, or for a thing with three legs, its surface's.
-        for pose in (turns_about(centre, turn) for centre in (np.zeros(3), scan.points.mean(axis=0))):
-            if (nearness.at(transform(pose, points[:300])) > 0).mean() < (0.75 if scan.filmed else 0.97):
-                continue
+    points, tree, found = scan.points[:1500], None, [np.eye(4)]
+    # About its box's middle, or for a thing with three legs, its surface's.
+    poses = np.stack([turns_about(centre, _TURNS) for centre in (np.zeros(3), scan.points.mean(axis=0))], axis=1)
+    near = nearness.at(points[:300] @ poses[..., :3, :3].swapaxes(2, 3) + poses[..., None, :3, 3]) > 0
+    for either, likely in zip(poses, near.mean(axis=2) >= (0.75 if scan.filmed else 0.97), strict=True):
+        for pose in either[likely]:
             if tree is None:
-                tree = cKDTree(scan.dense[:60_000], balanced_tree=False, compact_nodes=False)
+                tree = cKDTree(scan.dense[:60_000], 32, balanced_tree=False, compact_nodes=False)
             images = transform(pose, points)
-            off = images[_off_the_surface(images, scan.normals[: len(points)] @ turn.T, scan, tree)]
+            off = images[_off_the_surface(images, scan.normals[: len(points)] @ pose[:3, :3].T, scan, tree)]
             # A few unseen places do not tell two ways round apart; whole unseen sides might.
             if len(off) < 0.2 * len(points) and np.sum(scan.states(off, 0.006) == FREE) < 0.006 * len(points):
                 found.append(pose)

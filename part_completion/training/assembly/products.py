@@ -13,11 +13,12 @@ from part_completion.geometry.mesh import Mesh
 from part_completion.results import Array, InputError
 from part_completion.synthetic.furniture import generate
 from part_completion.synthetic.product import Product
+from part_completion.training.assembly.delivery import as_delivered, stretched
 from part_completion.training.datasets import folder_source
 
 Pieces = list[Mesh]  # a finished product's parts in their places, z up
 Source = Callable[[np.random.Generator], Pieces]
-CATEGORIES = {"chair": 8.0, "table": 5.0, "cabinet": 3.5, "bookshelf": 2.5, "bed": 0.7, "bin": 0.3}
+CATEGORIES = {"chair": 7.0, "table": 6.0, "cabinet": 2.5, "bookshelf": 3.8, "bed": 0.4, "bin": 0.3}
 _MIN_PIECES = 3
 
 
@@ -65,15 +66,8 @@ def _kit_pieces(path: Path) -> Pieces:
 
 def _of_products(draw: Callable[[np.random.Generator], Product]) -> Source:
     def pieces(rng: np.random.Generator) -> Pieces:
-        while len(found := _as_delivered(draw(rng), rng)) < _MIN_PIECES:
+        while len(found := as_delivered(draw(rng), rng)) < _MIN_PIECES:
             pass
-        return found
+        return stretched(found, rng)
 
     return pieces
-
-
-def _as_delivered(product: Product, rng: np.random.Generator) -> Pieces:
-    """Some of a product comes ready joined: a whole back, or a base."""
-    joined = [label for label in sorted({part.label for part in product.parts}) if rng.random() < 0.15]
-    wholes = [Mesh.joined([part.mesh for part in product.parts if part.label == label]) for label in joined]
-    return wholes + [part.mesh for part in product.parts if part.label not in joined]

@@ -48,7 +48,7 @@ SAMPLE = np.dtype(
 
 
 def draw_samples(source: Source, count: int, rng: np.random.Generator) -> Array:
-    strangers: deque[Candidate] = deque(maxlen=60)
+    strangers: deque[Candidate] = deque(maxlen=300)
     samples: list[Array] = []
     while len(samples) < count:
         samples += _samples_of(unit_sized(source(rng)), strangers, rng)
@@ -79,12 +79,19 @@ def _samples_of(pieces: Pieces, strangers: deque[Candidate], rng: np.random.Gene
     for _ in range(_A_PRODUCT):
         order = rng.permutation(chosen)
         missing = order[: min(rng.choice(4, p=_MISSING_SHARES), len(pieces) - 2)]
-        others = [strangers[index] for index in rng.permutation(len(strangers))[:7]]
+        others = _confusable(strangers, own[order[0]], rng)
         offered = [own[index] for index in order[: len(missing) + 3]] + others
         kept = surface[~np.isin(owners, missing)]
         if len(kept) > _DENSE / 20:
             yield _sample(pieces, kept, offered, [surface[owners == index, :3] for index in missing], rng)
     strangers.extend(own.values())
+
+
+def _confusable(strangers: deque[Candidate], part: Candidate, rng: np.random.Generator) -> list[Candidate]:
+    """Seven of them, of which three are about the size of `part`: any others are soon learnt."""
+    sizes = np.log(np.sort([each.half for each in (part, *strangers)], axis=1) + 0.02)
+    nearest = np.abs(sizes[1:] - sizes[0]).sum(axis=1).argsort()
+    return [strangers[index] for index in (*rng.permutation(nearest[:10])[:3], *rng.permutation(nearest[10:])[:4])]
 
 
 def _sample(
