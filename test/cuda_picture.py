@@ -10,8 +10,8 @@ from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.edges import Backdrop
 from part_completion.assembly.picture.puzzle import Guess, Puzzle
 from part_completion.assembly.picture.reference import Reference
-from part_completion.assembly.picture.rendering import splat
 from part_completion.assembly.picture.scan import Scan
+from part_completion.assembly.picture.splatting import splat
 from part_completion.geometry.clouds import Surface
 from part_completion.geometry.poses import rigid
 from part_completion.scene.sightings import Sightings
@@ -50,9 +50,11 @@ def check_scoring_hypotheses():
     on_cpu = puzzle.judge(Guess(VIEW))
     on_cuda = replace(on_cpu, built=built)
     which, poses = block_at(puzzle, [[0, 0, 0.125], [0.2, 0.1, 0.3]])
-    expected = on_cpu.exactly(which, poses)
+    expected, found = (
+        judge.pictured(judge.effects(which, poses)) + judge.fitted(which, poses) for judge in (on_cpu, on_cuda)
+    )
     assert expected[0] > expected[1]
-    np.testing.assert_allclose(on_cuda.exactly(which, poses), expected, atol=0.05)
+    np.testing.assert_allclose(found, expected, atol=0.05)
     rough = (judge.estimate(judge.sprites(which, poses, 32), np.arange(2), poses) for judge in (on_cpu, on_cuda))
     np.testing.assert_allclose(*rough, atol=0.1)
 

@@ -65,5 +65,5 @@ def test_a_part_in_the_wrong_place_agrees_less_with_the_picture():
     guess = puzzle.relit(puzzle.fitter.search(UPRIGHT, 1, ALL_ROUND)[0], (true,))
     turned = replace(true, pose=rigid(about_z(1.0) @ true.pose[:3, :3], true.pose[:3, 3]))
     right, wrong = puzzle.aligned(guess, [(true,), (turned,)])
-    assert right.agreement > wrong.agreement + 50
+    assert right.agreement > wrong.agreement + 1
     assert right.parts[0].signs["matched"] > 0.6 > 0.3 > wrong.parts[0].signs["matched"]

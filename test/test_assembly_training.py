@@ -7,9 +7,13 @@ from part_completion.assembly.network.inputs import CELLS
 from part_completion.assembly.network.model import CompletionNetwork, cell_centres
 from part_completion.assembly.network.proposer import Proposer
 from part_completion.demo import CAD_KIT
+from part_completion.geometry.mesh import Mesh
 from part_completion.results import InputError
 from part_completion.semantic.weights import SHIPPED
+from part_completion.synthetic import chairs
+from part_completion.synthetic.furniture import generate
 from part_completion.training.assembly.calibration import fitted, trial_rows
+from part_completion.training.assembly.delivery import as_delivered
 from part_completion.training.assembly.losses import completion_losses
 from part_completion.training.assembly.products import generated
 from part_completion.training.assembly.samples import draw_samples, mirrored
@@ -60,6 +64,14 @@ def test_other_weights_and_unknown_categories_are_refused(command, tmp_path):
         Proposer.load(str(SHIPPED), "cpu")
     status, text = command("train", "assembly", "--out", tmp_path, "--category", "lamp", "--device", "cpu")
     assert status and "no category lamp" in text
+
+
+def test_a_delivered_product_has_its_side_frames_joined_and_keeps_its_size():
+    product = generate("chair", np.random.default_rng(0), chairs.dining_chair)
+    deliveries = [as_delivered(product, np.random.default_rng(seed)) for seed in range(12)]
+    assert min(map(len, deliveries)) <= len(product.parts) - 3 and max(map(len, deliveries)) >= len(product.parts) - 1
+    for pieces in deliveries:
+        np.testing.assert_allclose(np.ptp(Mesh.joined(pieces).vertices, axis=0), np.ptp(product.mesh.vertices, axis=0))
 
 
 def test_a_trial_knows_a_placed_part_from_a_shifted_one():

@@ -87,6 +87,16 @@ def test_pieces_are_the_components_of_the_graph_of_near_points(rng):
     assert len(pieces[0]) == np.bincount(labels).max()
 
 
+def test_normals_are_those_of_least_squares_planes_and_points_in_a_line_have_one_too(rng):
+    points = transform(random_pose(rng), rng.normal(size=(400, 3)) * [1, 1, 0.01])
+    near = points[cdist(points, points).argsort(axis=1)[:, :12]]
+    expected = np.linalg.svd(near - near.mean(axis=1, keepdims=True))[2][:, 2]
+    assert np.abs((estimate_normals(points) * expected).sum(axis=1)).min() > 0.9999
+    for degenerate in (np.outer(np.arange(20.0), way := unit(rng.normal(size=3))), np.ones((5, 3))):
+        assert np.linalg.norm(estimate_normals(degenerate), axis=1) == pytest.approx(1)
+    assert np.abs(estimate_normals(np.outer(np.arange(20.0), way)) @ way).max() < 1e-3
+
+
 def test_a_plane_is_found_among_outliers(rng):
     pose = random_pose(rng)
     flat = transform(pose, rng.normal(size=(1000, 3)) * [1, 1, 0.002])

@@ -16,7 +16,7 @@ from numba import cuda, int64, typeof
 from part_completion import Kit, Pipeline, Settings
 from part_completion.demo import CAD_KIT, PICTURE_KIT
 from part_completion.demo.cell import Cell, around_chair, over_tray
-from part_completion.geometry.kernel import Kernel, _cuda_launcher, choose_device
+from part_completion.geometry.kernel import Kernel, _cuda_launcher, choose_device, on_all_cores
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.raster import pinhole, render_mesh
 from part_completion.results import InputError
@@ -87,6 +87,15 @@ def test_several_threads_may_launch_at_once():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(np.array_equal(depth, render(None)) for depth in pool.map(render, range(20)))
+
+
+def test_work_on_all_cores_keeps_its_order_and_may_share_out_work_of_its_own():
+    def row(first):
+        return on_all_cores(lambda second: 10 * first + second, range(5))
+
+    assert on_all_cores(row, range(6)) == (10 * np.arange(6)[:, None] + np.arange(5)).tolist()
+    with pytest.raises(ZeroDivisionError):
+        on_all_cores(lambda item: 1 / item, [2, 1, 0])
 
 
 def test_an_absent_gpu_is_refused_unless_the_choice_is_ours(monkeypatch):

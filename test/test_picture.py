@@ -88,6 +88,15 @@ def test_the_part_is_found_among_a_hundred_candidates():
     assert errors(cell, assembly)[0] < PLACED
 
 
+def test_copies_in_separate_files_are_each_used_once():
+    leg = next(part for part in KIT.parts if part.name == "leg")
+    copies = [replace(leg, name=name, file=name, count=1) for name in ("one", "other")]
+    kit = replace(KIT, parts=(*copies, *(part for part in KIT.parts if part is not leg)))
+    assembly = from_cloud(cell := Cell(["leg_1", "leg_2"]), kit)
+    assert sorted(part.name for part in assembly.missing) == ["one", "other"]
+    assert max(errors(cell, assembly)) < PLACED
+
+
 def test_a_kit_without_the_needed_part_gives_no_frame():
     kit = replace(KIT, parts=tuple(part for part in KIT.parts if part.name not in ("backrest", "seat", "shelf")))
     assembly = from_cloud(Cell(["seat"]), replace(kit, missing=1), sure_chance=0.5)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from types import FunctionType
@@ -20,6 +20,8 @@ Device = Literal["cpu", "cuda"]
 Resident = Any  # an array in the device's memory; on the CPU, a plain array
 Rows = tuple[Any, ...]  # a small matrix, row by row: as an argument it needs no transfer, and stays in registers
 Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 CORES = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _CUDA_BLOCK = 64
@@ -27,7 +29,7 @@ _CUDA_BLOCK = 64
 _COMPILE: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 # Plain threads, not prange: the map's thread and the search's launch at the same time, which numba's
 # fallback threading layer answers by aborting the process.
-_POOL = ThreadPoolExecutor(CORES, thread_name_prefix="kernel")
+_POOL = ThreadPoolExecutor(max(CORES - 1, 1), thread_name_prefix="kernel")
 
 # Globals of the launchers below, bound for each kernel by `Kernel._bound`.
 body: Any = None
@@ -76,6 +78,11 @@ def zeros(device: Device, shape: int | tuple[int, ...], dtype: DTypeLike = np.fl
     return array
 
 
+def lanes_of(device: Device) -> int:
+    """How many pictures are drawn at once, each in a z-buffer of its own."""
+    return 256 if device == "cuda" else 4
+
+
 def rows_of(matrix: Array) -> Rows:
     return tuple(matrix.ravel().tolist())
 
@@ -83,6 +90,16 @@ def rows_of(matrix: Array) -> Rows:
 def fetched(array: Resident) -> Array:
     """A resident array, or a slice of its rows, in the host's memory. On the CPU it is not a copy."""
     return array if isinstance(array, np.ndarray) else array.copy_to_host()
+
+
+def on_all_cores(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    """For work that mostly runs outside the interpreter. This thread does whatever no other core is free to start."""
+    if CORES == 1 or len(items) < 2:
+        return [*map(work, items)]
+    jobs = [_POOL.submit(work, item) for item in items[1:]]
+    first = work(items[0])
+    own = {index: work(items[index + 1]) for index in reversed(range(len(jobs))) if jobs[index].cancel()}
+    return [first, *(own[index] if index in own else job.result() for index, job in enumerate(jobs))]
 
 
 def inlined(function: Function) -> Function:
@@ -123,14 +140,7 @@ class Kernel:
 
     def _launch_on_cpu(self, count: int, inputs: tuple[Any, ...], out: tuple[Array, ...]) -> None:
         shares, arguments = min(-(-count // self._grain), CORES), (*inputs, *out)
-        spans = [(count * i // shares, count * (i + 1) // shares) for i in range(shares)]
-        jobs = [(span, _POOL.submit(self._on_cpu, *span, arguments)) for span in spans[1:]]
-        self._on_cpu(*spans[0], arguments)
-        for span, job in jobs:
-            if job.cancel():  # no other core was free to start it
-                self._on_cpu(*span, arguments)
-            else:
-                job.result()
+        on_all_cores(lambda i: self._on_cpu(count * i // shares, count * (i + 1) // shares, arguments), range(shares))
 
     def _launch_on_cuda(self, count: int, inputs: tuple[Any, ...], out: tuple[Array | Resident, ...]) -> None:
         sent = [resident("cuda", x) if isinstance(x, np.ndarray) else x for x in (*inputs, *out)]

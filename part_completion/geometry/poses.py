@@ -13,7 +13,7 @@ from part_completion.results import Array, Box
 def rigid(rotation: ArrayLike | None = None, translation: ArrayLike = (0, 0, 0)) -> Array:
     """Transforms from (..., 3, 3) rotations and (..., 3) translations."""
     turn, shift = np.eye(3) if rotation is None else np.asarray(rotation), np.asarray(translation)
-    pose = np.zeros((*np.broadcast_shapes(turn.shape[:-2], shift.shape[:-1]), 4, 4))
+    pose = np.zeros((*np.broadcast(turn[..., 0], shift).shape[:-1], 4, 4))
     pose[..., :3, :3], pose[..., :3, 3], pose[..., 3, 3] = turn, shift, 1
     return pose
 

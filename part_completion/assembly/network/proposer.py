@@ -54,15 +54,18 @@ class Proposer:
         surface: Array,
         middle: Array,
         candidates: Candidates,
-        allowed: list[int],
+        spare: dict[int, int],
     ) -> Expectation:
+        """`spare` is the candidates to choose from, and the copies of each."""
         seen, turn = observe(reference, view, difference, surface, middle, self.withheld), facing_turn(view)
-        offered = [candidates.each[index] for index in allowed]
+        offered = [candidates.each[index] for index in spare]
         shapes = torch.from_numpy(stance_shapes(offered, turn)).to(self.device)[None]
         decoder, fused = self.network.decoder, self.network(tensors(seen[None], self.device))
         heats, cells = fused.heat.sigmoid().topk(_QUERIES)
         (queries, bounds), stances = decoder.queries(fused, cells), decoder.stances(shapes)
-        chances = decoder.retrieve(queries, bounds, stances, shapes).log_softmax(2)[0]
+        owners, copies = np.repeat(list(spare.items()), [len(each.stances) for each in offered], axis=0).T
+        odds = torch.from_numpy(np.log(copies.clip(max=4), dtype=np.float32)).to(self.device)
+        chances = (decoder.retrieve(queries, bounds, stances, shapes)[0] + odds).log_softmax(1)
 
         # The cells that one part passes through vote together.
         places, votes, strengths = _places(bounds[0], heats[0])
@@ -73,14 +76,16 @@ class Proposer:
 
         order = best.flatten().argsort(descending=True)
         rows, shifts, leanings = (each.flatten(0, 1)[order].cpu().numpy() for each in (chosen, centres, tilts))
-        which = np.repeat(allowed, [len(each.stances) for each in offered])[rows]
+        choices = np.zeros((_PLACES, len(candidates.each)))
+        np.maximum.at(choices.T, candidates.kinds[owners], ((pooled - best[:, :1]) / 2).exp().cpu().numpy().T)
         stood = np.concatenate([each.stances for each in offered])[rows]
         poses = rigid(turn.T @ leanings @ turn @ stood, shifts @ turn)
         occupancy = np.pad(((fused.occupancy[0] + 5) / 5).clamp(0, 1).cpu().numpy() ** 2, 1)
         pitch = np.ptp(seen["grid"], axis=0) / (2 * CELLS)
         to_cells = np.column_stack([turn, pitch - seen["grid"][0]]) / pitch[:, None]
         boxes, chance = np.sort(places.cpu().numpy() @ turn, axis=1), float(heats[0, :3].mean())
-        return Expectation(which, poses, chance, boxes, strengths.sqrt().cpu().numpy(), occupancy, to_cells)
+        trust, choices = strengths.sqrt().cpu().numpy(), choices[:, candidates.kinds]
+        return Expectation(owners[rows], poses, chance, boxes, trust, choices, occupancy, to_cells)
 
 
 def _places(bounds: torch.Tensor, heats: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:

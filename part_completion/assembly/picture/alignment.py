@@ -41,7 +41,7 @@ _FAINT = 0.02  # the squared slope at which an edge counts half
 class Alignment:
     view: View
     poses: Array  # (parts, 4, 4)
-    agreement: float  # about the length, in pixels, of the parts' edges that the picture shows, less those it lacks
+    agreement: float  # of the parts' edges and the scan's with the picture's, as a score
     signs: list[dict[str, float]]  # of how well each part is fixed
 
 
@@ -94,8 +94,13 @@ class Aligner:
             "matched": matched / (drawn + 10),
             "outlined": np.log1p(drawn / 10),
         }
+        backing, drawn_backing = matches[edges.owners < 0].sum(axis=0)
+        signs["backed"] = np.full(len(parts), backed := backing / (drawn_backing + 10))
+        # How far the picture would move each part, in its own deviations, if its joints let go.
+        free = np.linalg.solve(stiffness - np.pad(holding, (_SHARED, 0)), np.pad(drawing, (_SHARED, 0)))
+        signs["tension"] = np.log1p((free[_SHARED:] * drawing).reshape(-1, 6).sum(axis=1).clip(0))
         each = [{name: float(values[index]) for name, values in signs.items()} for index in range(len(parts))]
-        return Alignment(view, poses, float(matched.sum()), each)
+        return Alignment(view, poses, float(2.2 * np.arcsinh(matched.sum() / 130) + 2 * backed), each)
 
     @cached_property
     def _fields(self) -> dict[float, Array]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from part_completion.assembly.picture.nearness import Nearness
-from part_completion.geometry.poses import about_z, unit
+from part_completion.geometry.poses import about_z, rigid, unit
 from part_completion.geometry.symmetry import SQUARE_TURNS
 from part_completion.results import Array
 
@@ -68,12 +68,12 @@ def _mirror_yaw(local: Array) -> float:
     nearness, yaws = Nearness.of(local[:20_000]), np.radians(np.arange(0, 180, 3))
 
     def mirrored(yaws: Array, count: int) -> Array:
-        across = np.column_stack([np.cos(yaws), np.sin(yaws), 0 * yaws]).astype(np.float32)
+        across = np.column_stack([np.cos(yaws), np.sin(yaws), 0 * yaws])
         heights = across @ local[:count].T
         planes = (heights.min(axis=1) + heights.max(axis=1))[:, None] / 2 + np.linspace(-0.06, 0.06, 13)
-        steps = 2 * (planes[..., None] - heights[:, None]).astype(np.float32)
-        images = local[:count].astype(np.float32) + steps[..., None] * across[:, None, None]
-        return nearness.at(images).mean(axis=2).max(axis=1)
+        turns = np.eye(3) - 2 * across[:, None] * across[..., None]
+        mirrors = rigid(turns[:, None], 2 * planes[..., None] * across[:, None])
+        return nearness.under(mirrors, local[:count]).mean(axis=2).max(axis=1)
 
     fits = mirrored(yaws, 200)
     fine = yaws[fits.argmax()] + np.radians(np.linspace(-3, 3, 13))

@@ -15,7 +15,7 @@ from part_completion.assembly.picture.scan import Scan
 from part_completion.assembly.picture.symmetries import MAX_SYMMETRIES, Symmetry, find_symmetries
 from part_completion.assembly.picture.views import View
 from part_completion.geometry.clouds import cell_keys
-from part_completion.geometry.kernel import Kernel, Resident, inlined, resident
+from part_completion.geometry.kernel import Kernel, Resident, inlined, resident, zeros
 from part_completion.geometry.poses import transform
 from part_completion.results import Array
 from part_completion.scene.sightings import FREE
@@ -23,7 +23,7 @@ from part_completion.scene.sightings import FREE
 GAP, OVERLAP, COINCIDENT, SIDES, ORPHANS = 0, 1, 2, 3, 9  # columns of a touch; six sides, then a column a symmetry
 REACH = 0.04  # gaps are measured up to this
 _BLOCK = 0.11
-_BINS, _BIN = 1000, 0.003
+_BINS, BIN = 1000, 0.003
 _ORPHAN_SOURCES, _ORPHAN_WIDTH = 3000, 0.05
 
 
@@ -97,7 +97,7 @@ class Built:
                 np.bincount(_bins(square[:, axis]), square[:, 7], _BINS).astype(float), 0.7
             )
             peaks = np.flatnonzero((areas == ndimage.maximum_filter1d(areas, 5)) & (areas > 0.001))
-            faces = np.column_stack([(peaks + 0.5 - _BINS / 2) * _BIN, np.minimum(np.sqrt(areas[peaks] / 0.02), 0.8)])
+            faces = np.column_stack([(peaks + 0.5 - _BINS / 2) * BIN, np.minimum(np.sqrt(areas[peaks] / 0.02), 0.8)])
             found.append(np.vstack([faces, np.column_stack([self.bounds[:, axis], [1, 1]])]))
         return found
 
@@ -113,11 +113,11 @@ class Built:
 
     def flush(self, offsets: Array) -> Array:
         """The worth of the plane at each of the (..., 3) offsets along the axes."""
-        return self._profiles[np.arange(3), _bins(offsets)]
+        return self.profiles[np.arange(3), _bins(offsets)]
 
-    def touch(self, candidates: Candidates, which: Array, poses: Array, coarseness: int) -> Array:
+    def touch(self, candidates: Candidates, which: Array, poses: Array, coarseness: int) -> Resident:
         """For each posed candidate: the gap, and the areas of the surface in it, on it, and against its sides."""
-        touches = np.zeros((len(which), ORPHANS + MAX_SYMMETRIES))
+        touches = zeros(self.scan.sightings.device, (len(which), ORPHANS + MAX_SYMMETRIES))
         tolerance = max(0.006, 0.002 / self.scan.size * self.scan.filmed)
         inputs = (
             which,
@@ -131,8 +131,9 @@ class Built:
         return touches
 
     @cached_property
-    def _profiles(self) -> Array:
-        offsets = (np.arange(_BINS) + 0.5 - _BINS / 2) * _BIN
+    def profiles(self) -> Array:
+        """(3, bins) the worth of the plane at each offset along each axis; the middle bin is at 0."""
+        offsets = (np.arange(_BINS) + 0.5 - _BINS / 2) * BIN
         return np.array(
             [(p[:, 1] * np.maximum(1 - np.abs(offsets[:, None] - p[:, 0]) / 0.012, 0)).max(axis=1) for p in self.planes]
         )
@@ -153,7 +154,7 @@ class Built:
 
 
 def _bins(offsets: Array) -> Array:
-    return np.clip(offsets / _BIN + _BINS / 2, 0, _BINS - 1).astype(int)
+    return np.clip(offsets / BIN + _BINS / 2, 0, _BINS - 1).astype(int)
 
 
 @inlined
@@ -166,7 +167,7 @@ def _along(reliefs: Array, part: int, axis: int, depth: float, v: float, u: floa
     return max(before, after), int(after > before)
 
 
-@Kernel
+@Kernel.light(60)
 def _touch(
     i: int,
     which: Array,

@@ -22,6 +22,7 @@ from part_completion.results import Array
 RELIEF = 48  # cells across a relief
 SIDE_POINTS, FACE_POINTS = 32, 800
 _SAME = 0.01  # shapes nearer than this count as one
+_EXACT = 0.001  # and nearer than this, as copies
 _FEW_FACES = 1500
 _FAR = 200.0  # a camera this far off draws in parallel
 
@@ -109,11 +110,28 @@ class Candidates:
         """(C, C) whether two differ in size, but by no more than a board or two are thick."""
         halves = np.sort(self.halves, axis=1)
         differences = np.abs(halves[:, None] - halves).max(axis=2)
-        return (differences > _SAME / 2) & (differences < 0.04)
+        return (differences > _SAME / 2) & (differences < 0.05)
+
+    @cached_property
+    def kinds(self) -> Array:
+        """(C,) the first candidate that has the very shape of each."""
+        kinds, halves = np.arange(len(self.each)), np.sort(self.halves, axis=1)
+        alike = np.abs(halves[:, None] - halves).max(axis=2) < _EXACT
+        alike &= np.isclose(self.areas[:, None], self.areas, rtol=0.01)
+        for later, first in np.argwhere(np.tril(alike, -1)):
+            if kinds[later] == later and kinds[first] == first:
+                turns = SQUARE_TURNS[self._misfits(later, first) < 6 * _EXACT]
+                turned = self.each[later].points[:100] @ turns.swapaxes(1, 2)
+                gaps = self.each[first].triangles.nearest(turned.reshape(-1, 3), 2 * _EXACT)[0]
+                kinds[later] = first if np.isfinite(gaps).reshape(-1, 100).all(axis=1).any() else later
+        return kinds
 
     def turn_onto(self, moved: int, fixed: int) -> Array:
         """The square turn that best lays one's box on the other's."""
-        return SQUARE_TURNS[np.abs(np.abs(SQUARE_TURNS) @ self.halves[moved] - self.halves[fixed]).sum(axis=1).argmin()]
+        return SQUARE_TURNS[self._misfits(moved, fixed).argmin()]
+
+    def _misfits(self, moved: int, fixed: int) -> Array:
+        return np.abs(np.abs(SQUARE_TURNS) @ self.halves[moved] - self.halves[fixed]).sum(axis=1)
 
     def on(self, which: Array, poses: Array, count: int = 64) -> Array:
         """(B, count, 3) points on each posed candidate."""

@@ -41,7 +41,7 @@ class Confidence:
         """For each part, the evidence that the calibration weighs."""
         reference, view, signs = self.puzzle.reference, self.guess.view, []
         # With much missing, the parts were sought less well in another view, so that its low score says little.
-        invented = sum(part.gain for part in self.guess.parts) / reference.mask.sum()
+        invented = self.puzzle.covered(self.guess)
         other = max((each.score for each in self.views if not self.puzzle.alike(each, view, 0.5)), default=-np.inf)
         whole = {
             "residual": np.log1p(self.guess.residual / reference.noise),
@@ -55,7 +55,23 @@ class Confidence:
         for part in self.guess.parts:
             near, far = self._margins(part)
             margins = {"near_margin": np.sqrt(near), "far_margin": np.sqrt(far)}
-            signs.append(whole | margins | part.signs | {name: part.features[name] for name in _TELLING})
+            sizes = np.log(np.sort(self.puzzle.candidates.halves[part.candidate]) + 0.01)
+            extra = {
+                "gain": np.arcsinh(part.gain / reference.noise),
+                "pictured": part.pictured,
+                "fitted": part.fitted,
+                "s0": sizes[0],
+                "s1": sizes[1],
+                "s2": sizes[2],
+                "look": float(self._exchangeable(part)),
+                "viewscore": view.score,
+                "viewlead": float(np.clip(view.score - other, -0.3, 0.3)),
+                "tol": self.puzzle.tolerance,
+                "counted": float(self.puzzle.missing is not None),
+                "turns": float(len(self.puzzle.turns) > 1),
+                "nrivals": len(part.rivals),
+            }
+            signs.append(whole | margins | part.signs | part.features | extra)
         return signs
 
     @cached_property

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from part_completion.assembly.picture.candidates import Candidates
-from part_completion.assembly.picture.difference import Drawing
+from part_completion.assembly.picture.drawing import Drawing
 from part_completion.assembly.picture.light import Light
 from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.rendering import draw
@@ -24,7 +24,6 @@ _3X3 = np.ones((3, 3), np.uint8)
 _STEP = 0.04  # in depth, or in the log of a shade, that makes an edge
 _SKIN = 0.002
 _NONE = -2
-_STEPS = np.array([[0], [1], [-1], [SIDE], [-SIDE]])
 SCAN_STRIDE = 3  # the scan has so many pixels of edge that a scattered share of them serves
 _SCAN_PIXELS = np.add.outer(0.7549 * np.arange(SIDE), 0.5698 * np.arange(SIDE)) % 1 < 1 / SCAN_STRIDE
 
@@ -77,7 +76,7 @@ class Backdrop:
         near, face = draw(triangles, np.array([[0, counts.sum()]]), view.doubled_camera[None], 2 * SIDE, device)
 
         image, nearness = np.zeros((SIDE, SIDE, 2), np.float32), np.zeros((SIDE, SIDE), np.float32)
-        owners = np.full((SIDE, SIDE), _NONE, np.int8)
+        owners = np.full((SIDE, SIDE), _NONE, np.int16)
         _compose(device, SIDE, self.layers, near[0], face[0], faces, out=(image, nearness, owners))
         at = np.flatnonzero((owners >= 0) | ((owners == -1) & _SCAN_PIXELS))
         values = _field(_smoothed(image, blur), at)
@@ -101,8 +100,18 @@ def _smoothed(image: Array, blur: float) -> Array:
 
 def _field(smooth: Array, at: Array) -> Array:
     """(N, 6) at flat indices."""
-    own, right, left, below, above = smooth.reshape(-1, 2).take(at + _STEPS, axis=0, mode="clip")
-    return np.hstack([own, (right - left) / 2, (below - above) / 2])
+    values = np.empty((len(at), 6), np.float32)
+    _read_field("cpu", len(at), smooth.reshape(-1, 2), at, out=(values,))
+    return values
+
+
+@Kernel.light(100_000)
+def _read_field(i: int, smooth: Array, at: Array, values: Array) -> None:
+    here = min(max(at[i], SIDE), smooth.shape[0] - SIDE - 1)
+    for channel in range(2):
+        values[i, channel] = smooth[here, channel]
+        values[i, 2 + channel] = (smooth[here + 1, channel] - smooth[here - 1, channel]) / 2
+        values[i, 4 + channel] = (smooth[here + SIDE, channel] - smooth[here - SIDE, channel]) / 2
 
 
 @Kernel.light(SIDE)

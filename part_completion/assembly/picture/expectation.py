@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from part_completion.assembly.picture.candidates import Candidates
+from part_completion.geometry.kernel import Kernel
 from part_completion.results import Array
 
 
@@ -16,24 +18,47 @@ class Expectation:
     chance: float  # that any part is missing
     boxes: Array  # (Q, 2, 3) the bounds that it expects parts to have
     heats: Array  # (Q,) how strongly, from 0 to 1
+    choices: Array  # (Q, C) how likely each candidate is there, as a share of the likeliest
     occupancy: Array  # (N, N, N) how strongly it expects a missing part in each cell, from 0 to 1; 0 at the rim
     to_cells: Array  # (3, 4)
 
-    def along(self, points: Array) -> Array:
-        """(B,) the mean occupancy at (B, M, 3) points."""
-        side = len(self.occupancy)
-        cells = (
-            (points.reshape(-1, 3) @ self.to_cells[:, :3].T + self.to_cells[:, 3]).clip(0, side - 1).astype(np.int32)
-        )
-        return (
-            self.occupancy.take((cells[:, 0] * side + cells[:, 1]) * side + cells[:, 2])
-            .reshape(len(points), -1)
-            .mean(axis=1)
-        )
+    def met(self, candidates: Candidates, which: Array, poses: Array, count: int) -> Array:
+        """(B, 3) from 0 to 1: the mean occupancy at `count` points; how well its bounds are expected; and it there."""
+        met, shapes = np.zeros((len(which), 3)), (candidates.points, candidates.halves, count)
+        expected = self.occupancy, self.to_cells @ poses, self.boxes, self.heats, self.choices
+        _meet("cpu", len(which), which, np.ascontiguousarray(poses), *shapes, *expected, out=(met,))
+        return met
 
-    def agreement(self, low: Array, high: Array) -> Array:
-        """(B,) from 0 to 1: how well each pair of (B, 3) bounds matches some that it expects."""
-        widths = 0.04 + 0.12 * np.tile(self.boxes[:, 1] - self.boxes[:, 0], 2).clip(0)
-        bounds, weights, wanted = np.hstack([low, high]), widths**-2.0, self.boxes.reshape(-1, 6)
-        squares = bounds**2 @ weights.T - 2 * bounds @ (wanted * weights).T + (wanted**2 * weights).sum(axis=1)
-        return (self.heats / (1 + squares / 3)).max(axis=1)
+
+@Kernel.light(3000)
+def _meet(
+    i: int,
+    which: Array,
+    poses: Array,
+    points: Array,
+    halves: Array,
+    count: int,
+    occupancy: Array,
+    to_cells: Array,
+    boxes: Array,
+    heats: Array,
+    choices: Array,
+    met: Array,
+) -> None:
+    own, half, c, last, total = points[which[i]], halves[which[i]], to_cells[i], occupancy.shape[0] - 1.0, 0.0
+    for j in range(count):
+        x, y, z = own[j, 0], own[j, 1], own[j, 2]
+        total += occupancy[
+            np.uint32(min(max(c[0, 0] * x + c[0, 1] * y + c[0, 2] * z + c[0, 3], 0.0), last)),
+            np.uint32(min(max(c[1, 0] * x + c[1, 1] * y + c[1, 2] * z + c[1, 3], 0.0), last)),
+            np.uint32(min(max(c[2, 0] * x + c[2, 1] * y + c[2, 2] * z + c[2, 3], 0.0), last)),
+        ]
+    met[i, 0] = total / count
+    for k in range(boxes.shape[0]):
+        squares = 0.0
+        for axis in range(3):
+            row, low, high = poses[i, axis], boxes[k, 0, axis], boxes[k, 1, axis]
+            reach = abs(row[0]) * half[0] + abs(row[1]) * half[1] + abs(row[2]) * half[2]
+            squares += ((row[3] - reach - low) ** 2 + (row[3] + reach - high) ** 2) / (0.04 + 0.12 * (high - low)) ** 2
+        met[i, 1] = max(met[i, 1], heats[k] / (1 + squares / 3))
+        met[i, 2] = max(met[i, 2], heats[k] * choices[k, which[i]] / (1 + squares / 12))

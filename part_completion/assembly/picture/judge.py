@@ -11,14 +11,15 @@ from functools import cached_property
 import numpy as np
 
 from part_completion.assembly.picture import rendering
-from part_completion.assembly.picture.built import COINCIDENT, GAP, ORPHANS, OVERLAP, REACH, SIDES, Built
+from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.difference import Difference
 from part_completion.assembly.picture.expectation import Expectation
 from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.rendering import GAINED, SHOWN, WRONG
+from part_completion.assembly.picture.seating import MEASURES, Seating
 from part_completion.assembly.picture.views import View
-from part_completion.geometry.kernel import Device, Resident, resident, zeros
+from part_completion.geometry.kernel import Device, Resident, lanes_of, resident, zeros
 from part_completion.results import Array
 
 PICTURE_WEIGHT = 1.5
@@ -27,30 +28,28 @@ WEIGHTS = {
     "overlap": -3.0,
     "pierced": -0.6,
     "twin": -3.0,
-    "sides": 0.12,
-    "held": 0.15,
-    "seated": 0.15,
-    "flush": 0.05,
-    "spanned": 0.15,
-    "centred": 0.2,
-    "mirrored": 0.9,
+    "sides": 0.16,
+    "held": 0.18,
+    "seated": 0.08,
+    "flush": 0.08,
+    "spanned": 0.45,
+    "centred": 0.4,
+    "mirrored": 1.15,
     "square": 0.25,
     "protruding": -0.1,
     "sunk": -1.0,
-    "expected": 0.6,
-    "boxed": 0.2,
+    "expected": 0.7,
+    "boxed": 0.6,
+    "retrieved": 0.5,
     "evident": 1.4,  # it explains a patch that is plainly not noise, however much else is unexplained
     "unseen": -3.0,
     "obscured": -0.3,
     "taken": -8.0,
 }
+_MEASURES = *MEASURES, "expected", "boxed", "retrieved"
+_MEASURE_WEIGHTS = np.array([WEIGHTS[name] for name in _MEASURES])
 _SHARE, _WRONG_SHARE = 0.5, -1.5
 _SPRITE_SIDE = 64
-
-
-def _largest(values: Array) -> Array:
-    """Over a last axis of three, where numpy's own reduction is several times slower."""
-    return np.maximum(np.maximum(values[..., 0], values[..., 1]), values[..., 2])
 
 
 def weighed(features: dict[str, Array]) -> Array:
@@ -132,80 +131,21 @@ class Judge:
             + _WRONG_SHARE * wrong / (effects[:, SHOWN] + noise)
         )
 
-    def exactly(self, which: Array, poses: Array) -> Array:
-        return self.pictured(self.effects(which, poses)) + self.fitted(which, poses)
-
     def fitted(self, which: Array, poses: Array, coarseness: int = 1) -> Array:
-        return weighed(self.features(which, poses, coarseness))
+        return self._measures(which, poses, coarseness) @ _MEASURE_WEIGHTS
 
-    def features(self, which: Array, poses: Array, coarseness: int = 1) -> dict[str, Array]:
-        built, filmed = self.built, self.built.scan.filmed
-        touches = built.touch(self.candidates, which, poses, coarseness)
-        halves, areas = self.candidates.halves[which], self.candidates.areas[which]
-        centres, leaning = poses[:, :3, 3], np.abs(poses[:, :3, :3])
-        reach = (leaning @ halves[..., None])[..., 0]
-        low, high = centres - reach, centres + reach
-        square = np.exp((_largest(leaning) - 1) / 0.0008)  # by axis; a third at 2.3 degrees
+    def features(self, which: Array, poses: Array) -> dict[str, Array]:
+        return dict(zip(_MEASURES, self._measures(which, poses, 1).T, strict=True))
 
-        second = np.exp(
-            (_largest(np.abs(poses[:, :3, :3] @ self.candidates.seconds[which].swapaxes(1, 2))) - 1) / 0.0008
-        )
-        rolls = 0.4 * self.candidates.flatness[which]
-        squares = [_largest(each) * (1 - rolls) - _largest(-each) * rolls for each in (square, second)]
-        ends, aligned = np.stack([built.flush(low), built.flush(high)]), np.sqrt(square)
-        expected = boxed = np.zeros(len(which))
+    def _measures(self, which: Array, poses: Array, coarseness: int) -> Array:
+        expected = np.full((len(which), 3), 0.3)  # with no network, as if it were lukewarm
         if self.expectation is not None:
-            expected = self.expectation.along(self.candidates.on(which, poses, 48 // coarseness))
-            boxed = self.expectation.agreement(low, high)
-
-        side_areas = np.repeat(4 * halves.prod(axis=1, keepdims=True) / halves, 2, axis=1)
-        against = touches[:, SIDES:ORPHANS]
-        sides = 1 - np.exp(-against / np.clip(0.3 * side_areas, 0.0003, 0.002))
-        centred, mirrored = np.zeros(len(which)), np.zeros(len(which))
-        for index, (symmetry, trust) in enumerate(zip(built.symmetries, self.trust, strict=True)):
-            moved = np.linalg.norm(centres @ symmetry.pose[:3, :3].T + symmetry.pose[:3, 3] - centres, axis=1)
-            if symmetry.mirror != 2:
-                centred += (
-                    trust
-                    * np.maximum(1 - moved / 0.05, 0)
-                    * square[:, 2 if symmetry.mirror is None else symmetry.mirror]
-                )
-            adopted = touches[:, ORPHANS + index]
-            own, whole = (
-                np.minimum(adopted / areas * (1 + filmed), 1),
-                adopted / (built.orphans[index][:, 7].sum() + 0.01),
-            )
-            mirrored = np.maximum(mirrored, trust * (0.6 * own + 0.6 * np.sqrt(own * whole)))
-        beyond = np.hstack([self._bounds[0] - low, high - self._bounds[1]])
-        return {
-            # A camera seldom sees the face on which a part sits.
-            "gap": np.clip((touches[:, GAP] - 0.02 * filmed) / REACH, 0, 1),
-            "overlap": np.clip(touches[:, OVERLAP] / areas * (1 + filmed), 0, 0.6),
-            "pierced": touches[:, OVERLAP] / (touches[:, OVERLAP] + against.sum(axis=1) + 0.004),
-            "twin": np.clip(touches[:, COINCIDENT] / areas - (0.3 if filmed else 0.55), 0, 0.5),
-            "sides": np.minimum(sides.sum(axis=1), 3),
-            "held": (sides[:, ::2] * sides[:, 1::2]).max(axis=1),
-            "seated": np.minimum(against / (side_areas + 0.001), 1).max(axis=1),
-            "flush": (ends.sum(axis=0) * aligned).sum(axis=1),
-            # Any part can be slid flush at one end. Few but the right one are then flush at the other.
-            "spanned": (ends.min(axis=0) * aligned * np.minimum(reach / 0.08, 1)).sum(axis=1),
-            "centred": np.minimum(centred, 1.5),
-            "mirrored": mirrored,
-            "square": np.maximum(*squares),
-            "expected": expected,
-            "boxed": boxed,
-            "protruding": np.clip(beyond / 0.06 - 0.1, 0, 1).sum(axis=1) ** 0.7,
-            "sunk": np.clip((built.scan.floor - low[:, 2]) / 0.05 - 0.3, 0, 2),
-        }
+            expected = self.expectation.met(self.candidates, which, poses, 48 // coarseness)
+        return np.hstack([self._seating.measure(which, poses, coarseness), expected])
 
     @cached_property
-    def _bounds(self) -> Array:
-        """Of what is built, and of what its trusted symmetries call for."""
-        called = [
-            rows for rows, trust in zip(self.built.orphans, self.trust, strict=True) if trust > 0.5 and len(rows) > 20
-        ]
-        corners = np.vstack([self.built.bounds, *(np.quantile(rows[:, :3], [0.01, 0.99], axis=0) for rows in called)])
-        return np.array([corners.min(axis=0), corners.max(axis=0)])
+    def _seating(self) -> Seating:
+        return Seating(self.built, self.candidates, self.trust)
 
     @cached_property
     def _layers(self) -> Resident:
@@ -214,7 +154,7 @@ class Judge:
     @cached_property
     def _buffers(self) -> tuple[Resident, Resident]:
         """A z-buffer and its faces for each lane of `rendering.compare`, which leaves them clear."""
-        shape = rendering.lanes_of(self._device), SIDE, SIDE
+        shape = lanes_of(self._device), SIDE, SIDE
         return zeros(self._device, shape, np.float32), zeros(self._device, shape, np.int32)
 
     @property

@@ -44,8 +44,11 @@ class Light:
             terms = np.column_stack([normals * (normals @ numbers[:3] > 0)[:, None], np.ones(len(normals))])
             numbers = _solved(terms, shades, weights, numbers)
         errors = np.sort(np.abs(np.log(shades / _shade(numbers, normals))))
-        spread = float(errors[int(0.85 * max(errors.searchsorted(0.22), len(errors) / 2))])
+        spread = float(errors[int(0.85 * max(int(errors.searchsorted(0.22)), len(errors) / 2))])
         return cls(np.append(numbers[:3] @ rotation, numbers[3]), spread)
+
+    def turned(self, rotation: Array) -> Light:
+        return Light(np.append(rotation @ self.numbers[:3], self.numbers[3]), self.spread)
 
     def shade(self, normals: Array) -> Array:
         return _shade(self.numbers.astype(normals.dtype), normals)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from part_completion.assembly.picture.placing import (
     contenders,
     expected,
     far_apart,
-    polish,
     propose,
     unpacked,
 )
@@ -21,7 +21,10 @@ from part_completion.assembly.picture.revision import Revision
 from part_completion.assembly.picture.views import View
 
 _VIEWS, _BEAM = 3, 2
+_NEAR_BEST = 0.22  # a view that scores so much less than the best is only fallen back on
+_MUCH, _TIE = 0.2, 0.04  # with this share of the picture missing, views that score so alike both get every chance
 _EXPLAINED = 5.0  # a residual, in the picture's noise, above which further views are tried
+_WHOLE = 2.5  # and one below which a view that suits the scan less is not worth trying
 _UNKNOWN_LIMIT = 12  # parts sought when the kit does not say how many are missing
 
 
@@ -45,21 +48,39 @@ class Loop:
         """The answer, and all the whole answers that were tried."""
         puzzle = self.puzzle
         puzzle.tolerate(Guess(views[0]))
-        first, later = self._starts(views)
+        first = self._starts(views, _NEAR_BEST)[0]
         answers = self._completed(first)
-        if later and answers[0].residual > _EXPLAINED * puzzle.reference.noise:
-            answers += self._completed(later)
+        if answers[0].residual > _EXPLAINED * puzzle.reference.noise:
+            tried = [guess.view for guess in first]
+            later = [guess for guess in chain(*self._starts(views, np.inf)) if guess.view not in tried][:4]
+            answers += self._completed(later) if later else []
+        answers += self._in_its_light(max(answers, key=lambda guess: guess.score), first, answers)
         answers = _leading(answers, 10, 3)
         puzzle.tolerate(answers[0])
         answers = _leading([puzzle.scored(each.view, each.parts, each.light) for each in answers], 10, 3)
         apart = [each for each in answers if not puzzle.alike(each.view, answers[0].view)]
+        tied = bool(apart) and puzzle.covered(answers[0]) > _MUCH and apart[0].view.score > answers[0].view.score - _TIE
         revision = Revision(puzzle)
-        best = revision.best_of(_leading(answers[:1] + apart, 2, 0.6))
+        best = revision.best_of(_leading(answers[:1] + apart, 2, 3 if tied else 0.6))
         return best, answers + revision.tried
 
-    def _starts(self, views: list[View]) -> tuple[list[Guess], list[Guess]]:
+    def _in_its_light(self, best: Guess, starts: list[Guess], answers: list[Guess]) -> list[Guess]:
+        """Answers in a view that suits the scan as well, but failed: a large missing part may have misled its light."""
+        puzzle = self.puzzle
+        if puzzle.covered(best) < _MUCH or best.residual > 3 * _EXPLAINED * puzzle.reference.noise:
+            return []
+        close = [each.view for each in answers if each.score > best.score - 1.5]
+        views = [each.view for each in starts if each.view.score > best.view.score - _TIE]
+        views = [view for view in views if not any(puzzle.alike(view, other, 0.3) for other in close)][:2]
+        if not views:
+            return []
+        light = puzzle.drawing(best.view, best.parts).light(puzzle.reference, best.view)
+        return self._completed([puzzle.scored(v, (), light.turned(v.rotation.T @ best.view.rotation)) for v in views])
+
+    def _starts(self, views: list[View], within: float) -> tuple[list[Guess], list[Guess]]:
         """Guesses with no parts: in the views to try, and in those to fall back on."""
         puzzle = self.puzzle
+        views = [view for view in views if view.score > views[0].score - within]
         views = [view for i, view in enumerate(views) if not any(puzzle.alike(view, other) for other in views[:i])]
         # The view's own score tells whether the parts that are there agree; the guess's, how much is left over.
         worth = {guess: guess.score + 8 * guess.view.score for guess in (puzzle.relit(view, ()) for view in views)}
@@ -67,7 +88,7 @@ class Loop:
         # The more of the picture is missing, the less a view can be judged before the parts are placed.
         unknown = min(4 * starts[0].residual / np.count_nonzero(puzzle.reference.mask), 1)
         count = sum(worth[each] > worth[starts[0]] - 2.5 - unknown for each in starts[: _VIEWS + round(2 * unknown)])
-        return starts[:count], starts[count:][:4]
+        return starts[:count], starts[count:]
 
     def _completed(self, beam: list[Guess]) -> list[Guess]:
         """Whole answers, best first."""
@@ -75,8 +96,11 @@ class Loop:
         finished = [] if puzzle.missing else list(beam)
         grown = beam
         for _ in range(_most(puzzle)):
-            fair = max(guess.view.score for guess in beam) - 0.1
-            grown = [longer for guess in beam for longer in self._grown(guess, guess.view.score > fair)]
+            fair, grown = max(guess.view.score for guess in beam) - 0.1, []
+            for guess in beam:
+                ahead = [each for each in grown if each.parts[-1].convincing and self._outviews(each, guess)]
+                if not any(each.residual < _WHOLE * puzzle.reference.noise for each in ahead):
+                    grown += self._grown(guess, guess.view.score > fair, beaten=bool(ahead))
             grown = _leading(grown, 12, 3)
             grown = _leading([puzzle.aligned(each, [each.parts])[0] for each in grown[:3]] + grown[3:], 12, 3)
             beam = _unlike(grown)
@@ -91,20 +115,25 @@ class Loop:
             beam = list(dict.fromkeys(_leading(beam, _BEAM, 0.7) + _in_the_best_views(beam)))
         return _leading(finished or grown, 99, np.inf)
 
-    def _grown(self, guess: Guess, promising: bool) -> list[Guess]:
-        puzzle, judge, spare = self.puzzle, self.puzzle.judge(guess), self.puzzle.spare(guess.parts)
+    def _outviews(self, guess: Guess, other: Guess) -> bool:
+        """Whether its view plainly suits the scan better. The more that its parts cover, the less that can be told."""
+        return guess.view.score > other.view.score + 0.03 + 0.25 * self.puzzle.covered(guess)
+
+    def _grown(self, guess: Guess, promising: bool, beaten: bool) -> list[Guess]:
+        puzzle, judge, spare = self.puzzle, self.puzzle.judge(guess), list(self.puzzle.spare(guess.parts))
         # The view was fitted to less than the whole product: the more is unexplained, the farther out it may be.
         slack = float(np.clip(25 * guess.residual / np.count_nonzero(judge.reference.mask), 0.3, 2.5))
         judge = replace(judge, difference=replace(judge.difference, slack=slack), roughness=0.04)
         believed = expected(judge)
-        found = polish(judge, propose(judge, spare) + believed, 3)
+        found = puzzle.best_places(judge, spare, believed, brief=beaten)
         leaders = [replace(part, rivals=tuple((each, 0.0) for each in found)) for part in contenders(found, 2)]
         grown = self._contest(guess, leaders, (2.0,))
 
         # A large missing part misleads the light, which may then speak against it. These two ways need no light.
         unlit = [part for part in believed if slack > 1 or part.fitted > leaders[0].fitted + 0.7]
         left = min(each.residual for each in grown)
-        if slack > 2 and not guess.parts and promising and left > _EXPLAINED * puzzle.reference.noise:
+        worthwhile = promising and not beaten and not guess.parts and puzzle.patience > 0
+        if worthwhile and slack > 2 and left > _EXPLAINED * puzzle.reference.noise:
             blind = replace(judge, difference=replace(judge.difference, unlit=True))
             unlit.append(assessed(blind, *unpacked(propose(blind, spare)))[0])
         for part in unlit:

@@ -16,9 +16,13 @@ _BUILT, _SURE, _UNSURE, _UNEXPLAINED = (225, 225, 225), (70, 215, 95), (245, 175
 def panels(puzzle: Puzzle, guess: Guess, sure: Sequence[bool]) -> Array:
     """(SIDE, 3 SIDE, 3) RGB."""
     reference, drawing = puzzle.reference, puzzle.drawing(guess.view, guess.parts)
-    cost = puzzle.difference(replace(guess, parts=())).cost[..., None]
-    difference = np.where(reference.mask[..., None], _BUILT, 255) * (1 - cost) + cost * _UNEXPLAINED
-    paints = np.array([*(_SURE if each else _UNSURE for each in sure), _BUILT])[drawing.parts]
-    shades = 0.45 + 0.5 * np.abs(drawing.normals @ (np.array([0.3, 0.7, 0.65]) @ guess.view.rotation))
-    answer = np.where(drawing.nearness[..., None] > 0, paints * shades[..., None], 255)
-    return np.hstack([reference.colour, difference, answer]).clip(0, 255).astype(np.uint8)
+    cost = 255 * puzzle.difference(replace(guess, parts=())).cost
+    ramp = np.linspace([(255, 255, 255), _BUILT], [_UNEXPLAINED] * 2, 256).astype(np.uint8).reshape(-1, 3)
+    difference = ramp.take(2 * cost.astype(int) + reference.mask, axis=0)
+    paints = np.array([*(_SURE if each else _UNSURE for each in sure), _BUILT], np.float32).take(drawing.parts, axis=0)
+    shades = 0.45 + 0.5 * np.abs(
+        drawing.normals @ (np.array([0.3, 0.7, 0.65]) @ guess.view.rotation).astype(np.float32)
+    )
+    answer = (paints * shades[..., None]).astype(np.uint8)
+    answer[drawing.nearness == 0] = 255
+    return np.hstack([reference.colour, difference, answer])

@@ -12,12 +12,15 @@ from part_completion.assembly.picture import proposals
 from part_completion.assembly.picture.climb import climb
 from part_completion.assembly.picture.judge import Judge, weighed
 from part_completion.assembly.picture.rendering import GAINED, WRONG
+from part_completion.geometry.kernel import Kernel
 from part_completion.geometry.poses import rigid, unit
 from part_completion.results import Array
 from part_completion.scene.sightings import FREE, OCCUPIED
 
 Scored = tuple[Array, Array, Array]  # candidates, their poses, and their scores
-_NUDGE = 0.03
+_NUDGE, _REPEAT = 0.03, -1e9
+# For each round of refinement: the places kept, the first step, the steps taken, and how coarsely they are scored.
+_WIDE, _NARROW = ((48, 0.04, 5, 3), (20, 0.02, 6, 2)), ((10, 0.03, 6, 2),)
 _STANCES_IN_SIGHT, _HOPEFUL, _FINALISTS = 64, 3500, 12
 
 
@@ -36,19 +39,30 @@ class Placed:
     def score(self) -> float:
         return self.pictured + self.fitted
 
+    @property
+    def convincing(self) -> bool:
+        """It fits well, and explains most of what was unexplained: a wider search all but never finds a better."""
+        return self.fitted > 3.3 and self.pictured > 1.3
 
-def propose(judge: Judge, allowed: Sequence[int]) -> list[Placed]:
-    """Rough places for the allowed candidates, best first."""
-    found = [*_square_and_leaning(judge, allowed), _drawn(judge, *proposals.on_orphans(judge, allowed))]
+
+def propose(judge: Judge, allowed: Sequence[int], widely: bool = True) -> list[Placed]:
+    """Rough places for the allowed candidates, best first. If not `widely`, those of the network and of symmetry."""
+    found = _square_and_leaning(judge, allowed) if widely else []
+    if not widely or judge.expectation is None:
+        found.append(_drawn(judge, *proposals.on_orphans(judge, allowed)))
     if judge.expectation is not None:
         found.append(_drawn(judge, judge.expectation.which, judge.expectation.poses))
     which, poses, scores = map(np.concatenate, zip(*found, strict=True))
-    for count, step, rounds, coarseness in ((48, 0.04, 5, 3), (20, 0.02, 6, 2)):
+    for count, step, rounds, coarseness in _WIDE if widely else _NARROW:
         kept = _varied(which, poses, scores, count, 2 * step)
         which, poses = which[kept], poses[kept]
         scored = _roughly(judge, which, poses, coarseness)
         poses, scores = _climb(judge, poses, scored, step, rounds)
-        poses, scores = _best_of(np.hstack([poses[:, None], proposals.settled(judge, which, poses)]), scored)
+        rows, tries = proposals.settled(judge, which, poses)
+        tidy = scored(rows, tries)
+        best = _best_of_each(rows, tidy)
+        better = tidy[best] > scores
+        poses[better], scores[better] = tries[best[better]], tidy[best[better]]
     return [Placed(which[i], poses[i]) for i in _varied(which, poses, scores, _FINALISTS, 0.025)]
 
 
@@ -101,31 +115,26 @@ def _drawn(judge: Judge, which: Array, poses: Array) -> Scored:
     if len(which) == 0:
         return which, poses, np.zeros(0)
     fitted = judge.fitted(which, poses, 3)
-    kept = _varied(which, poses, fitted, 48, 0.02)
+    kept = _varied(which, poses, fitted, 24, 0.02)
     return which[kept], poses[kept], fitted[kept] + judge.pictured(judge.effects(which[kept], poses[kept]), 0.08)
 
 
-def polish(judge: Judge, rough: Sequence[Placed], rounds: int) -> list[Placed]:
-    """Refine the leaders by drawing every pixel, and add their flips and their tidiest neighbours. Best first."""
+def polish(judge: Judge, rough: Sequence[Placed]) -> list[Placed]:
+    """Refine the leaders, and add their flips and their tidiest neighbours. Best first."""
     leaders = assessed(judge, *unpacked(rough))
     count = min(sum(each.score > leaders[0].score - 1.0 for each in leaders), 4)
     which, poses = unpacked(leaders[:count])
     if len(flips := proposals.flipped(judge, which[0], poses[0])[1:]):
         flips = np.array([each.pose for each in assessed(judge, np.full(len(flips), which[0]), flips)[:3]])
         which, poses = np.append(which, [which[0]] * len(flips)), np.vstack([poses, flips])
-    poses, scores = _climb(judge, poses, lambda rows, tries: judge.exactly(which[rows], tries), 0.014, rounds)
+    poses, scores = _climb(judge, poses, _roughly(judge, which, poses, 1), 0.014, 3)
     which, poses = which[np.argsort(-scores)], poses[np.argsort(-scores)]
 
     # The view is not refitted to each, and was bent towards the part as it was: so the picture counts for less.
-    nearby = proposals.settled(judge, which[:3], poses[:3])
-    rows, flat = np.arange(len(nearby)).repeat(nearby.shape[1]), nearby.reshape(-1, 4, 4)
-    pictured = judge.estimate(judge.sprites(which[:3], poses[:3], 192), rows, flat).reshape(nearby.shape[:2])
-    fitted = judge.fitted(which[rows], flat).reshape(nearby.shape[:2])
-    near, tidiest = (
-        nearby[np.arange(len(nearby)), (weight * pictured + fitted).argmax(axis=1)] for weight in (0.4, 0.12)
-    )
-    near = _climb(judge, near, lambda rows, tries: judge.exactly(which[rows], tries), 0.012, rounds, turning=0)[0]
-    tidy = near, tidiest
+    rows, nearby = proposals.settled(judge, which[:3], poses[:3])
+    pictured = judge.estimate(judge.sprites(which[:3], poses[:3], 192), rows, nearby)
+    fitted = judge.fitted(which[rows], nearby)
+    tidy = (nearby[_best_of_each(rows, weight * pictured + fitted)] for weight in (0.4, 0.12))
     found = assessed(judge, np.concatenate([which, which[:3], which[:3]]), np.vstack([poses, *tidy])) + leaders[count:]
     which, poses = unpacked(found)
     return [found[i] for i in _varied(which, poses, np.array([each.score for each in found]), 99, 0.006, 2.997)]
@@ -136,7 +145,8 @@ def expected(judge: Judge) -> list[Placed]:
     if judge.expectation is None:
         return []
     which, poses = judge.expectation.which[:6], judge.expectation.poses[:6]
-    poses = _best_of(proposals.settled(judge, which, poses), lambda rows, tries: judge.fitted(which[rows], tries))[0]
+    rows, nearby = proposals.settled(judge, which, poses)
+    poses = nearby[_best_of_each(rows, judge.fitted(which[rows], nearby, 2))]
     return [max(assessed(judge, which, poses), key=lambda each: each.fitted + 0.1 * each.pictured)]
 
 
@@ -144,12 +154,23 @@ def displaced(judge: Judge, part: Placed) -> list[Placed]:
     """The best places a little way off, such as by a board's thickness. Only a refitted view tells them apart."""
     ways = np.vstack([np.eye(3), unit(part.pose[:3, 3] - judge.view.eye)])
     nudged = rigid(translation=_NUDGE * np.vstack([ways, -ways])) @ part.pose
-    poses = np.vstack([nudged, proposals.settled(judge, *unpacked([part]))[0]])
+    poses = np.vstack([nudged, proposals.settled(judge, *unpacked([part]))[1]])
     distances = np.linalg.norm(poses[:, :3, 3] - part.pose[:3, 3], axis=1)
     poses = poses[(distances > 0.6 * _NUDGE) & (distances < 2.5 * _NUDGE)]
     found = assessed(judge, np.full(len(poses), part.candidate), poses)
     scores = np.array([each.fitted + 0.2 * each.pictured for each in found])
     return [found[i] for i in _varied(*unpacked(found), scores, 8, 0.6 * _NUDGE)]
+
+
+def substitutes(judge: Judge, allowed: Sequence[int], part: Placed) -> list[Placed]:
+    """The look-alikes of a part, each at its tidiest in the part's place. Best first."""
+    which = np.array([index for index in allowed if judge.candidates.lookalikes[part.candidate, index]], int)
+    if len(which) == 0:
+        return []
+    poses = part.pose @ rigid([judge.candidates.turn_onto(index, part.candidate) for index in which])
+    rows, nearby = proposals.settled(judge, which, poses)
+    pictured = judge.estimate(judge.sprites(which, poses, 96), rows, nearby)
+    return assessed(judge, which, nearby[_best_of_each(rows, 0.4 * pictured + judge.fitted(which[rows], nearby, 2))])
 
 
 def assessed(judge: Judge, which: Array, poses: Array) -> list[Placed]:
@@ -183,11 +204,9 @@ def unpacked(parts: Sequence[Placed]) -> tuple[Array, Array]:
     return np.array([each.candidate for each in parts], int), np.reshape([each.pose for each in parts], (-1, 4, 4))
 
 
-def _best_of(tries: Array, scored: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
-    """The best of each row of (B, V, 4, 4) poses, and its score."""
-    rows = np.arange(len(tries))
-    scores = scored(rows.repeat(tries.shape[1]), tries.reshape(-1, 4, 4)).reshape(tries.shape[:2])
-    return tries[rows, scores.argmax(axis=1)], scores.max(axis=1)
+def _best_of_each(rows: Array, scores: Array) -> Array:
+    """The index of the best score for each value in the sorted `rows`."""
+    return np.lexsort((-scores, rows))[np.flatnonzero(np.diff(rows, prepend=-1))]
 
 
 def _sighted(judge: Judge, which: Array, poses: Array) -> dict[str, Array]:
@@ -227,14 +246,23 @@ def _climb(
 
 def _varied(which: Array, poses: Array, scores: Array, count: int, apart: float, trace: float = 2.9) -> list[int]:
     """The best, without near repeats, and with a place for every candidate before many for one."""
-    order = np.argsort(-scores)[:1500]
-    which, poses, scores = which[order], poses[order], scores[order].copy()
-    kept: list[int] = []
-    while len(kept) < count and np.isfinite(scores.max()):
+    order, kept = np.argsort(-scores)[:1500], np.full(count, -1)
+    _vary("cpu", 1, which[order], poses[order], apart, trace, out=(scores[order].astype(float), kept))
+    return order[kept[kept >= 0]].tolist()
+
+
+@Kernel
+def _vary(_: int, which: Array, poses: Array, apart: float, trace: float, scores: Array, kept: Array) -> None:
+    for turn in range(kept.shape[0] if scores.shape[0] else 0):
         best = scores.argmax()
-        kept.append(order[best])
-        same = np.flatnonzero(which == which[best])
-        turned = (poses[same, :3, :3] * poses[best, :3, :3]).sum(axis=(1, 2)) < trace
-        scores[same] -= 2 / count
-        scores[same[~turned & (np.abs(poses[same, :3, 3] - poses[best, :3, 3]).max(axis=1) < apart)]] = -np.inf
-    return kept
+        if scores[best] <= _REPEAT:
+            return
+        kept[turn] = best
+        for other in range(scores.shape[0]):
+            if which[other] == which[best]:
+                turned = moved = 0.0
+                for row in range(3):
+                    moved = max(moved, abs(poses[other, row, 3] - poses[best, row, 3]))
+                    for column in range(3):
+                        turned += poses[other, row, column] * poses[best, row, column]
+                scores[other] = _REPEAT if turned >= trace and moved < apart else scores[other] - 2 / kept.shape[0]

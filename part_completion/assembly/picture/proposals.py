@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import pdist, squareform
 from scipy.spatial.transform import Rotation
 
 from part_completion.assembly.picture.axes import along_axes, square_frames, squared_up
 from part_completion.assembly.picture.judge import Judge
 from part_completion.assembly.picture.reference import SIDE
 from part_completion.assembly.picture.rendering import pick_covered
+from part_completion.geometry.components import pieces_of
 from part_completion.geometry.poses import box_around, rigid
 from part_completion.results import Array
 
 _RNG_SEED = 0
+_EVERY_CHOICE = np.indices((3, 3, 3)).reshape(3, -1).T
 
 
 def over_difference(judge: Judge, turns: Array, sprites: Array, count: int) -> Array:
@@ -63,25 +63,29 @@ def snapped(judge: Judge, reaches: Array, centres: Array, within: float) -> Arra
     return centres
 
 
-def settled(judge: Judge, which: Array, poses: Array) -> Array:
-    """(B, V, 4, 4) tidier poses nearby: squared up, or tilted about one axis alone, and moved to flush places."""
+def settled(judge: Judge, which: Array, poses: Array) -> tuple[Array, Array]:
+    """Tidier poses nearby: squared up, or tilted about one axis alone, and moved to flush places.
+
+    First comes the index of the pose that each is near, in order.
+    """
     turns = poses[:, :3, :3]
     square = squared_up(turns, judge.candidates.seconds[which])
     tilts = Rotation.from_matrix(turns @ square.swapaxes(1, 2)).as_rotvec()
     tilts *= np.abs(tilts) == np.abs(tilts).max(axis=1, keepdims=True)
-    turns = np.stack([square, Rotation.from_rotvec(tilts).as_matrix() @ square], axis=1).reshape(-1, 3, 3)
-    reaches = (np.abs(turns) @ judge.candidates.halves[which.repeat(2), :, None])[..., 0]
-    centres, choices = poses[:, :3, 3].repeat(2, axis=0), []
+    rows, tilted = np.nonzero(np.column_stack([np.ones(len(tilts)), np.abs(tilts).max(axis=1) > 0.015]))
+    turns = Rotation.from_rotvec(tilts[rows] * tilted[:, None]).as_matrix() @ square[rows]
+    reaches = (np.abs(turns) @ judge.candidates.halves[which[rows], :, None])[..., 0]
+    centres, choices = poses[rows, :3, 3], np.zeros((len(rows), 3, 3))
     for axis, (offsets, worths) in enumerate(_flush_offsets(judge, reaches)):
         pull = np.sqrt(worths) * (1 - np.abs(offsets - centres[:, axis, None]) / 0.15)
         first = np.take_along_axis(offsets, pull.argmax(axis=1)[:, None], axis=1)
         pull[np.abs(offsets - first) < 0.008] = -9
         other = np.take_along_axis(offsets, pull.argmax(axis=1)[:, None], axis=1)
-        choices.append(np.hstack([centres[:, axis, None], first, other]))
-    places = np.stack(
-        [each[:, pick] for each, pick in zip(choices, np.indices((3, 3, 3)).reshape(3, -1), strict=True)], 2
-    )
-    return rigid(turns[:, None], places).reshape(len(poses), -1, 4, 4)
+        choices[:, axis] = np.hstack([centres[:, axis, None], first, other])
+    choices[np.abs(choices[..., 1:] - choices[..., :1]).min(axis=2) < 0.004, 0] = np.nan  # it is all but flush as it is
+    places = choices[:, np.arange(3), _EVERY_CHOICE]
+    turn, place = np.nonzero(np.isfinite(places.sum(axis=2)))
+    return rows[turn], rigid(turns[turn], places[turn, place])
 
 
 def flipped(judge: Judge, candidate: int, pose: Array) -> Array:
@@ -120,11 +124,9 @@ def _orphan_patches(judge: Judge) -> list[Array]:
         if trust < 0.15 or len(rows) < 8:
             continue
         rows = rows[:600]
-        near = squareform(pdist(rows[:, :3])) < max(0.05, 2.5 * np.sqrt(rows[:, 7].mean()))
-        labels = connected_components(near, directed=False)[1]
-        sizes = np.bincount(labels)
-        groups = [labels == label for label in np.argsort(-sizes)[:3] if sizes[label] >= 8]
-        for patch in [rows[group] for group in groups] + [rows[sizes[labels] >= 8]] * (len(groups) > 1):
+        groups = pieces_of(rows[:, :3], np.full(len(rows), max(0.05, 2.5 * np.sqrt(rows[:, 7].mean()))), 8)
+        for group in groups[:3] + ([np.concatenate(groups)] if len(groups) > 1 else []):
+            patch = rows[np.sort(group)]
             if all(np.abs(_extent(patch) - _extent(other)).max() > 0.04 for other in patches):
                 patches.append(patch)
     return patches[:6]

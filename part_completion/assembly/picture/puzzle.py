@@ -12,23 +12,26 @@ import numpy as np
 from part_completion.assembly.picture.alignment import Aligner
 from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
-from part_completion.assembly.picture.difference import Difference, Drawing, Known
+from part_completion.assembly.picture.difference import Difference
+from part_completion.assembly.picture.drawing import Drawing, Known
 from part_completion.assembly.picture.edges import Backdrop
+from part_completion.assembly.picture.expectation import Expectation
 from part_completion.assembly.picture.judge import PICTURE_WEIGHT, Judge
 from part_completion.assembly.picture.light import Light
-from part_completion.assembly.picture.placing import Placed, unpacked
+from part_completion.assembly.picture.placing import Placed, polish, propose, unpacked
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.symmetries import equal_turns
 from part_completion.assembly.picture.views import View, ViewFitter, refitted
-from part_completion.geometry.kernel import Device
+from part_completion.geometry.kernel import Device, on_all_cores
 from part_completion.geometry.symmetry import turn_between
 from part_completion.results import Array
 
 if TYPE_CHECKING:
     from part_completion.assembly.network.proposer import Proposer
 
-_PART_COST = 2.2  # what a part must score to be called missing, when their number is not known
+_PART_COST = 3.1  # what a part must score to be called missing, when their number is not known
 _BLUR_COST = 1.5
+_Asked = tuple[Array, Array, Expectation]  # the pixels of some points, the parts' centres, and the answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,7 @@ class Guess:
     residual: float = 0.0  # pixels of the picture that it leaves unexplained
     blur: float = 0.0
     light: Light | None = None
-    agreement: float = 0.0  # of its parts' edges with the picture's, once it has been aligned
+    agreement: float = 0.0  # of its edges with the picture's, once it has been aligned
 
 
 @dataclass(eq=False)
@@ -51,8 +54,10 @@ class Puzzle:
     built: Built
     missing: int | None
     proposer: Proposer | None
+    patience: int = 8  # wide searches still to be spent on guesses that leave much unexplained
     tolerance: float = field(init=False, default=0.1)  # of shades. One for all guesses, so that they compare
     _drawings: dict[View, Drawing] = field(init=False, default_factory=dict)
+    _expectations: dict[tuple[int, ...], list[_Asked]] = field(init=False, default_factory=dict)  # by the parts placed
 
     @property
     def device(self) -> Device:
@@ -78,15 +83,24 @@ class Puzzle:
         """Whether two views agree to within `angle`, or differ by a symmetry of what is built."""
         return bool(turn_between(a.rotation @ self.turns[:, :3, :3], b.rotation).min() < angle)
 
-    def spare(self, parts: Sequence[Placed]) -> list[int]:
-        used = [part.candidate for part in parts]
-        return [i for i, candidate in enumerate(self.candidates.each) if used.count(i) < candidate.part.count]
+    def covered(self, guess: Guess) -> float:
+        """The share of the picture that its parts explain."""
+        return sum(part.gain for part in guess.parts) / np.count_nonzero(self.reference.mask)
+
+    def spare(self, parts: Sequence[Placed]) -> dict[int, int]:
+        """One unused candidate of each shape, and how many there are of that shape."""
+        left = np.array([candidate.part.count for candidate in self.candidates.each])
+        left -= np.bincount(unpacked(parts)[0], minlength=len(left))
+        unused, kinds = np.flatnonzero(left > 0), self.candidates.kinds
+        firsts = unused[np.unique(kinds[unused], return_index=True)[1]]
+        return dict(zip(firsts.tolist(), np.bincount(kinds, left)[kinds[firsts]].astype(int).tolist(), strict=True))
 
     def drawing(self, view: View, parts: Sequence[Placed]) -> Drawing:
-        if view not in self._drawings:
-            self._drawings = dict([*self._drawings.items()][-30:]) | {view: Drawing.of(self.known, view, self.device)}
-        which, poses = [part.candidate for part in parts], np.reshape([part.pose for part in parts], (-1, 4, 4))
-        return self._drawings[view].including(view, self.candidates, which, poses, self.device)
+        if (drawn := self._drawings.get(view)) is None:
+            drawn = Drawing.of(self.known, view, self.device)
+            self._drawings = dict([*self._drawings.items()][-30:]) | {view: drawn}  # replaced whole: threads share it
+        which, poses = unpacked(parts)
+        return drawn.including(view, self.candidates, which, poses, self.device)
 
     def difference(self, guess: Guess) -> Difference:
         drawing = self.drawing(guess.view, guess.parts)
@@ -95,20 +109,47 @@ class Puzzle:
 
     def judge(self, guess: Guess) -> Judge:
         """Of one more part."""
-        built, difference, expectation = self.built, self.difference(guess), None
+        built, difference = self.built, self.difference(guess)
         for part in guess.parts:
             built = built.including(self.candidates.each[part.candidate], part.pose)
-        if self.proposer is not None:
-            surface = built.surface[np.random.default_rng(0).permutation(len(built.surface)), :6]
-            seen = self.reference, guess.view, difference, surface, built.middle
-            expectation = self.proposer.expect(*seen, self.candidates, self.spare(guess.parts))
+        expectation = self._expectation(guess, built, difference)
         return Judge(self.reference, self.candidates, built, guess.view, difference, expectation)
+
+    def _expectation(self, guess: Guess, built: Built, difference: Difference) -> Expectation | None:
+        """The network is not asked again about what it could not tell apart."""
+        if self.proposer is None:
+            return None
+        which, poses = unpacked(guess.parts)
+        shown = guess.view.project(np.vstack([self.built.surface[:16, :3], *self.candidates.on(which, poses, 8)]))[0]
+        earlier = self._expectations.setdefault(tuple(which), [])
+        for pixels, centres, expectation in earlier:
+            if np.abs(pixels - shown).max() < 2.5 and np.allclose(centres, poses[:, :3, 3], atol=0.02):
+                return expectation
+        surface = built.surface[np.random.default_rng(0).permutation(len(built.surface)), :6]
+        seen = self.reference, guess.view, difference, surface, built.middle
+        earlier.append((shown, poses[:, :3, 3], self.proposer.expect(*seen, self.candidates, self.spare(guess.parts))))
+        return earlier[-1][2]
+
+    def best_places(
+        self, judge: Judge, allowed: Sequence[int], known: Sequence[Placed], brief: bool = False
+    ) -> list[Placed]:
+        """Best first. The wide search is spared if the network has a convincing place, or if it is to be `brief`."""
+        if judge.expectation is not None:
+            known = polish(judge, [*propose(judge, allowed, widely=False), *known])
+            # Only an answer that is all but whole is worth more of it than there is patience for.
+            hopeless = self.patience <= 0 and judge.difference.residual - known[0].gain > 5 * self.reference.noise
+            if brief or hopeless or known[0].convincing:
+                return known
+        self.patience -= 1
+        return polish(judge, [*propose(judge, allowed), *known])
 
     def worth(self, part: Placed) -> float:
         """What it adds to a guess's score, apart from the picture."""
-        # Where nothing says how many are missing, only the network can speak for one that the picture hides.
-        hidden = part.features.get("expected", 0) * (1 - part.features.get("evident", 0))
-        return part.fitted - _PART_COST + 0.9 * hidden * (self.missing is None)
+        if self.missing is not None:
+            return part.fitted - _PART_COST
+        # Where nothing says how many are missing, a patch of the picture speaks for one, or else the network must.
+        evident, expected = part.features.get("evident", 0), part.features.get("expected", 0)
+        return part.fitted - _PART_COST + 0.4 * evident + 1.5 * expected * (1 - evident)
 
     def scored(self, view: View, parts: tuple[Placed, ...], light: Light | None = None) -> Guess:
         difference = self.difference(Guess(view, parts, light=light))
@@ -128,13 +169,14 @@ class Puzzle:
         """Each choice of parts, fitted together with the view, in the light of `start` and from its view."""
         assert start.light is not None
         backdrop = Backdrop.of(self.drawing(start.view, ()), start.view, start.light, self.built.scan.filmed)
-        guesses = []
-        for parts in choices:
+
+        def fitted(parts: tuple[Placed, ...]) -> Guess:
             fit = self.aligner.aligned(backdrop, start.view, *unpacked(parts))
             moved = zip(parts, fit.poses, fit.signs, strict=True)
             parts = tuple(replace(part, pose=pose, signs=signs) for part, pose, signs in moved)
-            guesses.append(replace(self.scored(fit.view, parts, start.light), agreement=fit.agreement))
-        return guesses
+            return replace(self.scored(fit.view, parts, start.light), agreement=fit.agreement)
+
+        return on_all_cores(fitted, choices) if self.device == "cpu" else [*map(fitted, choices)]
 
     def relit(self, view: View, parts: tuple[Placed, ...], light: Light | None = None) -> Guess:
         """In the best light: that given, one fitted with the parts in place, or one that suits what that leaves."""

@@ -1,4 +1,4 @@
-"""Kernels that draw clouds and posed parts, and compare them with the picture.
+"""Kernels that draw posed parts, and compare them with the picture.
 
 A camera is a (3, 4) projection to (u z, v z, z). A part is in front where its 1 / z is the larger.
 """
@@ -9,79 +9,15 @@ import math
 
 import numpy as np
 
-from part_completion.geometry.kernel import Device, Kernel, fetched, inlined, zeros
+from part_completion.geometry.kernel import Device, Kernel, inlined
 from part_completion.results import Array
 
+Number = float | np.floating
 OUTSIDE, DARKEST, LIGHTEST, NEARNESS, COST = range(5)  # the layers of a differential map
 GAINED, WRONG, SHOWN = range(3)  # what a part does to it, in pixels
 OTHER_PAINT = 0.15  # how much lighter or darker than the rest a part may well be
 _OUTSIDE_COST = 2.0
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)  # a plain number would make a sum float64
-_RUN, _DEPTH_STEPS = 512, 100_000
-_EMPTY, _INDEX = 2**62, 2**31 - 1
-_HOLE = int(0.03 * _DEPTH_STEPS) << 32  # how much deeper than its neighbours a pixel is that looks between points
-
-
-def splat(points: Array, cameras: Array, side: int, device: Device) -> Array:
-    """(V, side, side): the index of the nearest of the float32 `points` in each pixel of each camera, or -1."""
-    shown, lanes = zeros(device, (len(cameras), side, side), np.int32), min(len(cameras), lanes_of(device))
-    scratch = zeros(device, (lanes, 2, _RUN), np.int32), zeros(device, (lanes, side * side + 1), np.int64)
-    _splat(device, lanes, points.ravel(), cameras.astype(np.float32), out=(*scratch, shown))
-    return fetched(shown)
-
-
-def lanes_of(device: Device) -> int:
-    """How many pictures are drawn at once, each in a z-buffer of its own."""
-    return 256 if device == "cuda" else 4
-
-
-@Kernel
-def _splat(lane: int, points: Array, cameras: Array, runs: Array, buffers: Array, shown: Array) -> None:
-    """A pixel holds its point's depth above the point's number, so that the least is the nearest."""
-    side, count, nearest = shown.shape[1], points.shape[0] // 3, buffers[lane]
-    for i in range(lane, cameras.shape[0], buffers.shape[0]):
-        for cell in range(side * side):
-            nearest[cell] = _EMPTY
-        # In runs, since projecting can be vectorised and drawing cannot.
-        for first in range(0, count, _RUN):
-            run, cells, depths = points[3 * first : 3 * min(first + _RUN, count)], runs[lane, 0], runs[lane, 1]
-            _project_run(run, cameras[i], side, cells, depths)
-            for j in range(run.shape[0] // 3):
-                at = np.uint32(cells[j])
-                nearest[at] = min(nearest[at], (np.int64(depths[j]) << 32) + first + j + 1)
-        for row in range(side):
-            here, out = nearest[row * side : (row + 1) * side], shown[i, row]
-            for column in range(side):
-                out[column] = (here[column] & _INDEX) - 1
-            if 0 < row < side - 1:
-                _close_gaps(nearest[(row - 1) * side : row * side], here, nearest[(row + 1) * side :], out)
-
-
-@inlined
-def _project_run(points: Array, c: Array, side: int, cells: Array, depths: Array) -> None:
-    """What falls outside gets the cell after the last."""
-    # In locals, or each write would have them read again.
-    ux, uy, uz, uw, vx, vy, vz, vw = c[0, 0], c[0, 1], c[0, 2], c[0, 3], c[1, 0], c[1, 1], c[1, 2], c[1, 3]
-    zx, zy, zz, zw = c[2, 0], c[2, 1], c[2, 2], c[2, 3]
-    last, width = np.float32(side - 1), np.float32(side)
-    for j in range(points.shape[0] // 3):
-        px, py, pz = points[3 * j], points[3 * j + 1], points[3 * j + 2]
-        z = zx * px + zy * py + zz * pz + zw
-        u, v = (ux * px + uy * py + uz * pz + uw) / z, (vx * px + vy * py + vz * pz + vw) / z
-        inside = (z > 0) & (u > 0) & (v > 0) & (u < last) & (v < last)
-        cell = np.float32(np.int32(v + _HALF)) * width + np.float32(np.int32(u + _HALF))
-        cells[j], depths[j] = np.int32(cell if inside else width * width), np.int32(z * np.float32(_DEPTH_STEPS))
-
-
-@inlined
-def _close_gaps(above: Array, here: Array, below: Array, shown: Array) -> None:
-    for left in range(here.shape[0] - 2):
-        own = best = here[left + 1]
-        best = below[left] if max(below[left], above[left + 2]) + _HOLE < own else best
-        best = below[left + 2] if max(below[left + 2], above[left]) + _HOLE < own else best
-        best = below[left + 1] if max(below[left + 1], above[left + 1]) + _HOLE < own else best
-        best = here[left + 2] if max(here[left + 2], here[left]) + _HOLE < own else best
-        shown[left + 1] = (best & _INDEX) - 1
 
 
 @inlined
@@ -146,7 +82,7 @@ def _shade(light: Array, nx: float, ny: float, nz: float) -> float:
 
 
 @inlined
-def _judge(pixel: Array, nearness: float, shade: float, sternness: float) -> tuple[float, float, float]:
+def _judge(pixel: Array, nearness: Number, shade: Number, sternness: Number) -> tuple[Number, Number, Number]:
     """What a pixel of a part explains, what it gets wrong, and whether it shows. Branches would be mispredicted."""
     error = max(pixel[DARKEST] - shade, shade - pixel[LIGHTEST], _ZERO) / shade
     cost = np.float32(0.3) * min(max(error * sternness - _HALF, _ZERO), _ONE)
@@ -244,7 +180,7 @@ def compare(
 def pick_covered(covered: Array, count: int) -> tuple[Array, Array]:
     """(B, count) flat indices spread evenly over each (B, H, W) mask, and (B,) how many pixels each stands for."""
     flat = np.flatnonzero(covered)
-    totals = covered.reshape(len(covered), -1).sum(axis=1)
+    totals = np.diff(flat.searchsorted(np.arange(len(covered) + 1) * covered[0].size))
     # Jittered, so that the picks do not line up in one column of a regular shape.
     places = (np.arange(count) + np.arange(count) * 0.618034 % 1) / count
     picks = (np.cumsum(totals) - totals)[:, None] + (places * totals[:, None]).astype(int)

@@ -16,11 +16,24 @@ from part_completion.assembly.picture.placing import (
     expected,
     far_apart,
     polish,
-    propose,
+    substitutes,
     unpacked,
 )
 from part_completion.assembly.picture.puzzle import Guess, Puzzle, without
 from part_completion.geometry.poses import rigid
+
+# The weight of each sign in a part's merit, and its usual value in a right part.
+_TELLING = {
+    "spanned": (0.35, 0.7),
+    "centred": (0.25, 0.5),
+    "mirrored": (0.45, 0.35),
+    "boxed": (0.5, 0.55),
+    "retrieved": (0.5, 0.6),
+    "joined": (0.2, 2.5),
+    "carried": (1.0, 0.6),
+    "spread": (-0.4, -5.2),
+    "matched": (0.4, 0.4),
+}
 
 
 @dataclass(eq=False)
@@ -32,17 +45,24 @@ class Revision:
         finalists, noise = [self._revisited(each) for each in answers], self.puzzle.reference.noise
         best = max(finalists, key=_merit)
         if 1 < len(best.parts) < 5 and best.residual < 20 * noise:
-            # One part put right can free the candidate, or the place, that an earlier one needed.
-            unsettled = [best] if best.residual > noise else []
-            finalists += map(self._revisited, unsettled + self._exchanged(best))
+            finalists += map(self._revisited, self._exchanged(best))
         self.tried += finalists
         return max(finalists, key=_merit)
 
     def _revisited(self, guess: Guess) -> Guess:
-        index = 0
-        while index < len(guess.parts):
+        """Part by part, and round again while any changes: it may take what another explained, or free its place."""
+        index = steady = 0
+        for _ in range(2 * len(guess.parts) + 1):
+            if steady >= len(guess.parts):
+                break
+            index %= len(guess.parts)
             before, guess = guess, self._solved_again(guess, index)
-            index += len(guess.parts) == len(before.parts)
+            if len(guess.parts) < len(before.parts):
+                steady = 0
+                continue
+            old, new = before.parts[index], guess.parts[index]
+            stayed = old.candidate == new.candidate and np.abs(old.pose - new.pose)[:, 3].max() < 0.012
+            index, steady = index + 1, steady * stayed + 1
         return guess
 
     def _solved_again(self, guess: Guess, index: int) -> Guess:
@@ -52,10 +72,13 @@ class Revision:
         others = without(guess, index)
         exact = puzzle.judge(others)
         judge = replace(exact, difference=replace(exact.difference, slack=0.5), roughness=0.02)
-        settled = not others.parts and guess.residual <= 1.5 * puzzle.reference.noise and part.rivals
-        rough = [each for each, _ in part.rivals] if settled else propose(judge, puzzle.spare(others.parts))
-        found = polish(judge, [part, *rough, *expected(judge)], 3)
-        leaders = distinct([part, *contenders(found, 4), *displaced(judge, found[0])[:3]])
+        known, spare = [part, *expected(judge)], list(puzzle.spare(others.parts))
+        if not others.parts and guess.residual <= 1.5 * puzzle.reference.noise and part.rivals:
+            found = polish(judge, [*known, *(each for each, _ in part.rivals)])
+        else:
+            found = puzzle.best_places(judge, spare, known)
+        beside = displaced(judge, found[0])[:3] + substitutes(judge, spare, found[0])[:2]
+        leaders = distinct([part, *contenders(found, 4), *beside])
 
         contest = []
         for each in puzzle.aligned(guess, [_joined(others, index, leader) for leader in leaders]):
@@ -91,9 +114,10 @@ class Revision:
 
 
 def _merit(guess: Guess) -> float:
-    """Its score, and what only alignment tells: how much more closely than is usual its edges and its faces agree."""
-    joints = sum(0.12 * (part.signs["joined"] - 2.5) + 0.5 * (part.signs["carried"] - 0.5) for part in guess.parts)
-    return guess.score + 0.015 * guess.agreement + joints
+    """Its score, and what tells between answers that have been aligned, and so all suit the picture about as well."""
+    parts = [part.features | part.signs for part in guess.parts]
+    fit = sum(weight * (each[name] - usual) for each in parts for name, (weight, usual) in _TELLING.items())
+    return guess.score + guess.agreement + fit
 
 
 def _joined(others: Guess, index: int, part: Placed) -> tuple[Placed, ...]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from part_completion.assembly.picture.axes import upright_frame
-from part_completion.assembly.picture.rendering import splat
+from part_completion.assembly.picture.splatting import splat
 from part_completion.geometry.clouds import Surface, nearest_neighbours
 from part_completion.geometry.kernel import Device, Kernel
 from part_completion.geometry.poses import box_around, inverse, orbit, transform

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _VIEWS, _FURTHER_ATTEMPTS = 7, 2
 _RING = np.radians([[yaw, 0] for yaw in range(0, 360, 15)])
+_TILTS = np.radians([[0, pitch] for pitch in (-15, -9, -4, 4, 9, 15)])
 _ABOUT = np.radians([[yaw, pitch] for yaw in (-20, 0, 20) for pitch in (-10, 10)])  # starts around a predicted view
 
 
@@ -65,6 +66,7 @@ def solve(
     if checked and answers[0][1].doubt:
         for attempt in sorted(attempts, key=lambda attempt: -attempt.views[0].score)[:_FURTHER_ATTEMPTS]:
             if answers[-1][1].doubt and attempt.views[0].score > first.views[0].score - 0.05:
+                attempt.puzzle.patience = 3
                 answers.append((attempt.surface, attempt.solved(checked)))
     return min(answers, key=lambda answer: (bool(answer[1].doubt), -answer[1].guess.score))
 
@@ -92,7 +94,7 @@ def _attempts(kit: Kit, scene: Scene, layout: Layout, proposer: Proposer | None,
         predicted = proposer.angles(kit.reference)
         # The pitch is predicted well; the yaw of a round product is not.
         pitch = float(predicted[0, 1])
-        near = np.vstack([predicted[0] + _RING, ALL_ROUND[np.abs(ALL_ROUND[:, 1] - pitch) < 0.3]])
+        near = np.vstack([predicted[0] + _RING, *(predicted[:, None] + _TILTS)])
         starts = [(near, pitch), *starts] if checked else [((predicted[:, None] + _ABOUT).reshape(-1, 2), None)]
     longest = max(np.ptp(part.mesh.vertices, axis=0).max() for part in kit.parts)
     for surface, scan in subjects(scene, layout, longest):

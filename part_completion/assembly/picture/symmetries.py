@@ -42,7 +42,7 @@ def find_symmetries(scan: Scan, nearness: Nearness) -> list[Symmetry]:
         centre = np.zeros(3)
         for reach, count in ((0.12, 200), (0.02, 500)):
             centres = centre + reach * offsets
-            fits = nearness.at((scan.points[:count] - centres[:, None]) @ turn.T + centres[:, None]).mean(axis=1)
+            fits = nearness.under(rigid(turn, centres - centres @ turn.T), scan.points[:count]).mean(axis=1)
             centre = centres[fits >= 0.99 * fits.max()].mean(axis=0)
         pose = rigid(turn, centre - turn @ centre)
         images = transform(pose, scan.points[:1500])
@@ -58,7 +58,7 @@ def equal_turns(scan: Scan, nearness: Nearness) -> Array:
     points, tree, found = scan.points[:1500], None, [np.eye(4)]
     # About its box's middle, or for a thing with three legs, its surface's.
     poses = np.stack([turns_about(centre, _TURNS) for centre in (np.zeros(3), scan.points.mean(axis=0))], axis=1)
-    near = nearness.at(points[:300] @ poses[..., :3, :3].swapaxes(2, 3) + poses[..., None, :3, 3]) > 0
+    near = nearness.under(poses, points[:300]) > 0
     for either, likely in zip(poses, near.mean(axis=2) >= (0.75 if scan.filmed else 0.97), strict=True):
         for pose in either[likely]:
             if tree is None:

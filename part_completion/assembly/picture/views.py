@@ -16,7 +16,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from part_completion.assembly.picture.reference import SIDE, Reference
-from part_completion.assembly.picture.rendering import pick_covered, splat
+from part_completion.assembly.picture.rendering import pick_covered
+from part_completion.assembly.picture.splatting import splat
 from part_completion.geometry.kernel import Device, Kernel
 from part_completion.geometry.poses import unit
 from part_completion.results import Array
@@ -96,6 +97,7 @@ class ViewFitter:
             numbers = self._outlined(which, numbers, side, count * 2 // 3, reach)
             scores = self._score(which, numbers[:, None], self._samples(which, numbers, side, count), reach / 1.5)[:, 0]
             best = _distinct(which, numbers, scores)[:left]
+            best = best[: max(keep, int(np.sum(scores[best] > scores.max() - 0.1 * reach)))]
             which, numbers = which[best], numbers[best]
         views = self._refined([View(a, n, self.reference.centre) for a, n in zip(which, numbers, strict=True)])
         numbers, scores = np.array([view.numbers for view in views]), np.array([view.score for view in views])
@@ -146,22 +148,23 @@ class ViewFitter:
         rng, shown = np.random.default_rng(0), shown.reshape(len(shown), -1)
         picks, each = pick_covered(covered, count)
         area = np.take_along_axis(shown, picks, axis=1)[:, rng.permutation(count)]
-        classes = np.abs(self.normals[area] @ _NORMAL_CLASSES.T).argmax(axis=2)
+        classes = np.abs(self.normals.take(area.ravel(), axis=0) @ _NORMAL_CLASSES.T).argmax(axis=1).astype(np.int8)
         # In twos of like normal, the twos at random: neighbours then test both like and unlike faces.
-        area = np.take_along_axis(area, classes.argsort(axis=1, kind="stable"), axis=1).reshape(len(area), -1, 2)
+        order = classes.reshape(area.shape).argsort(axis=1, kind="stable")
+        area = np.take_along_axis(area, order, axis=1).reshape(len(area), -1, 2)
         area = area[:, rng.permutation(count // 2)].reshape(len(area), -1)
         picks, length = pick_covered(outline, count // 3)
         chosen = np.hstack([area, np.take_along_axis(shown, picks, axis=1)])
 
         samples = np.zeros((*chosen.shape, 9), np.float32)
-        samples[..., :3], samples[..., 3:6] = self.points[chosen], self.normals[chosen]
+        samples[..., :3], samples[..., 3:6] = self.points.take(chosen, axis=0), self.normals.take(chosen, axis=0)
         normals, scale = samples[:, :count, 3:6], np.exp(numbers[:, SCALE, None]) * side / SIDE
         slant = np.abs(normals @ cameras[:, 2, :3, None])[..., 0] + 0.25
         # The rim of a coarse drawing is only half covered.
         each = np.maximum(each - 0.4 * length / 3, 0.3 * each)
         samples[:, :count, 6] = each[:, None] / scale**2 / slant
         samples[:, count:, 7] = _OUTLINE_WORTH * length[:, None] / scale
-        like = np.abs((normals[:, 1:] * normals[:, :-1]).sum(axis=2))
+        like = np.abs(np.einsum("ijk,ijk->ij", normals[:, 1:], normals[:, :-1]))
         samples[:, 1:count, 8] = np.where(like > 0.9, 1, -1) * np.where(np.arange(1, count) % 2, like > 0.9, like < 0.5)
         return samples
 

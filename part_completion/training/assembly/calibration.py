@@ -16,7 +16,7 @@ from part_completion.assembly.picture.search import recognition, solve
 from part_completion.files import written
 from part_completion.results import Array
 from part_completion.scene.detection import detect
-from part_completion.training.assembly.products import generated
+from part_completion.training.assembly.products import any_category, generated
 from part_completion.training.assembly.trials import Trial
 
 Row = dict[str, float]  # a part's signs, and whether it was `placed`
@@ -30,7 +30,8 @@ def trial_rows(out: Path, trials: Iterable[int]) -> list[Row]:
     proposer, rows = Proposer.load("", "cpu"), list[Row]()
     for index in track(trials, "Trials"):
         if not (file := out / f"{index}.json").exists():
-            trial = Trial.draw(generated(), np.random.default_rng([_SEED, index]))
+            rng = np.random.default_rng([_SEED, index])
+            trial = Trial.draw(generated([any_category(rng)]), rng)  # a kit's spares are of like products
             with written(file) as draft:
                 draft.write_text(json.dumps(list(_rows(trial, proposer if index % 6 else None))))
         rows += json.loads(file.read_text())

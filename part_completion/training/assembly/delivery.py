@@ -34,6 +34,13 @@ def stretched(pieces: list[Mesh], rng: np.random.Generator) -> list[Mesh]:
     return [Mesh(piece.vertices * scale, piece.faces) for piece in pieces]
 
 
+def touching(pieces: list[Mesh]) -> Array:
+    """(P, P) whether their boxes meet."""
+    low, high = np.array([_bounds(piece) for piece in pieces]).swapaxes(0, 1)
+    size = (high.max(axis=0) - low.min(axis=0)).max()
+    return (np.maximum(low[:, None] - high, low - high[:, None]) < 0.005 * size).all(axis=2)
+
+
 def _framed(pieces: list[Mesh], axis: int) -> list[Mesh]:
     """With the rods that touch each other, at either end of `axis`, made one piece."""
     low, high = np.array([_bounds(piece) for piece in pieces]).swapaxes(0, 1)
@@ -41,8 +48,7 @@ def _framed(pieces: list[Mesh], axis: int) -> list[Mesh]:
     size, reach = (last - first).max(), _OUTER * (last - first)[axis]
     slim = np.array([piece.areas.sum() for piece in pieces]) < 2.5 * _ROD * size * (high - low).max(axis=1)
     side = slim * ((low[:, axis] > last[axis] - reach) * 1 - (high[:, axis] < first[axis] + reach))
-    touching = (np.maximum(low[:, None] - high, low - high[:, None]) < 0.005 * size).all(axis=2)
-    count, groups = connected_components(touching & (side[:, None] * side == 1), directed=False)
+    count, groups = connected_components(touching(pieces) & (side[:, None] * side == 1), directed=False)
     return [Mesh.joined([pieces[index] for index in np.flatnonzero(groups == group)]) for group in range(count)]
 
 

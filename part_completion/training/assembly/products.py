@@ -25,8 +25,12 @@ _MIN_PIECES = 3
 def generated(categories: Sequence[str] = tuple(CATEGORIES)) -> Source:
     if unknown := set(categories) - set(CATEGORIES):
         raise InputError(f"there is no category {min(unknown)}: choose from {', '.join(CATEGORIES)}")
+    return _of_products(lambda rng: generate(any_category(rng, categories), rng))
+
+
+def any_category(rng: np.random.Generator, categories: Sequence[str] = tuple(CATEGORIES)) -> str:
     shares = np.array([CATEGORIES[name] for name in categories])
-    return _of_products(lambda rng: generate(str(rng.choice(categories, p=shares / shares.sum())), rng))
+    return str(rng.choice(categories, p=shares / shares.sum()))
 
 
 def users_own(root: Path) -> Source:

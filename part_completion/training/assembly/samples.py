@@ -19,9 +19,10 @@ from part_completion.assembly.network.inputs import (
     stance_shapes,
 )
 from part_completion.assembly.picture.candidates import Candidate
-from part_completion.assembly.picture.difference import Difference, Drawing, Known
+from part_completion.assembly.picture.difference import Difference
+from part_completion.assembly.picture.drawing import Drawing, Known
 from part_completion.assembly.picture.reference import Reference
-from part_completion.assembly.picture.rendering import splat
+from part_completion.assembly.picture.splatting import splat
 from part_completion.assembly.picture.views import PIXEL_STEPS, View
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import inverse, orbit

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 
 from part_completion.assembly.kit import Kit, KitPart
@@ -13,13 +14,15 @@ from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import orbit, rigid
 from part_completion.geometry.symmetry import symmetries
 from part_completion.geometry.triangles import Triangles
+from part_completion.results import Array
 from part_completion.scene.map import Scene, SceneMap
 from part_completion.synthetic.sensor import film
+from part_completion.training.assembly.delivery import touching
 from part_completion.training.assembly.pictures import photograph
 from part_completion.training.assembly.products import Pieces, Source, removal_order, unit_sized
 
 _PLACED = 0.02  # of the product's length
-_CANDIDATES, _FRAMES = 9, 8
+_CANDIDATES = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,7 @@ class Trial:
         pieces, filmed, flaw = source(rng), rng.random() < 0.45, rng.random()
         order = removal_order(pieces, rng)
         count = min(rng.choice([0, 1, 1, 2, 3] if filmed else [1, 1, 1, 1, 2, 3]), len(pieces) - 2)
+        order = _holding_together(pieces, order, count) if filmed else order
         strangers = [piece for _ in range(3) for piece in source(rng)]
         offered = [pieces[index] for index in order[int(flaw > 0.93) : count + 3]]
         offered += [strangers[index] for index in rng.permutation(len(strangers))[: _CANDIDATES - len(offered)]]
@@ -63,6 +67,15 @@ class Trial:
         return [any(within(answer, true) and within(true, answer) for true in wanted) for answer in answers]
 
 
+def _holding_together(pieces: Pieces, order: Array, count: int) -> Array:
+    """Led by the first `count` that can be taken off without the rest falling apart."""
+    contacts, left, taken = touching(pieces), order.tolist(), []
+    for _ in range(count):
+        rests = [np.delete(left, index) for index in range(len(left))]
+        taken.append(left.pop(np.argmin([connected_components(contacts[np.ix_(r, r)])[0] for r in rests])))
+    return np.array(taken + left)
+
+
 def _scanned(built: Mesh, whole: Mesh, filmed: bool, rng: np.random.Generator) -> Scene:
     scene = SceneMap(voxel=0.015, max_range=8, device="cpu")
     if not filmed:
@@ -70,7 +83,7 @@ def _scanned(built: Mesh, whole: Mesh, filmed: bool, rng: np.random.Generator) -
         return scene.snapshot()
     low, high = whole.vertices.min(axis=0), whole.vertices.max(axis=0)
     distance = rng.uniform(1.15, 1.5) * np.linalg.norm(high - low)
-    for index, yaw in enumerate(rng.uniform(0, 7) + np.linspace(0, rng.uniform(1.8, 6), _FRAMES)):
+    for index, yaw in enumerate(rng.uniform(0, 7) + np.linspace(0, rng.uniform(1.8, 6), rng.integers(8, 15))):
         pose = orbit((low + high) / 2, distance, yaw, rng.uniform(0.3, 0.9))
         scene.add(film([built], pose, rng, stamp=index * 10**9 // 4))
     return scene.snapshot()
