@@ -89,12 +89,12 @@ def test_trials_are_kept_for_a_second_run(tmp_path):
 
 def test_calibration_recovers_known_odds():
     rng = np.random.default_rng(0)
-    margins = rng.uniform(-2, 4, 4000)
+    margins = rng.uniform(-2, 4, 20_000)
     placed = rng.random(len(margins)) < expit(2 * margins - 1)
-    clear = {"near_margin": 1.0, "far_margin": 1.0}
-    rows = [clear | {"margin": margin, "placed": float(right)} for margin, right in zip(margins, placed, strict=True)]
+    pairs = zip(margins, placed, strict=True)
+    rows = [{"margin": 1.0, "filmed": 0.0, "evidence": margin, "placed": float(right)} for margin, right in pairs]
     fit = fitted(rows)
-    assert fit["weights"] == pytest.approx({"bias": -1, "margin": 2, "near_margin": 0, "far_margin": 0}, abs=0.2)
-    assert fitted([row | {"far_margin": 0.0} for row in rows])["cross_validated"]["0.8"] == "0 placed of 0"
-    right, sure = map(int, fit["cross_validated"]["0.9"].split(" placed of "))
+    assert fit["weights"] == pytest.approx({"bias": -1, "evidence": 2, "margin": 0, "filmed": 0}, abs=0.2)
+    assert fitted([row | {"margin": 0.0} for row in rows])["cross_validated"]["cloud"]["0.8"] == "0 placed of 0"
+    right, sure = map(int, fit["cross_validated"]["cloud"]["0.9"].split(" placed of "))
     assert sure > 1000 and 0.95 < right / sure < 1

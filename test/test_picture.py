@@ -34,7 +34,7 @@ def errors(cell, assembly):
 
 @pytest.mark.parametrize("method", ["both", "search"])
 def test_it_finds_how_many_parts_are_missing_and_where_they_go(method):
-    assembly = from_cloud(cell := Cell(), method=method, sure_chance=0.85)
+    assembly = from_cloud(cell := Cell(), method=method)
     assert sorted(part.mesh for part in assembly.missing) == ["parts/backrest.stl", "parts/leg.stl"]
     assert max(errors(cell, assembly)) < PLACED
     assert assembly.state == "building" and assembly.next_step.place.sure
@@ -45,7 +45,7 @@ def test_it_finds_how_many_parts_are_missing_and_where_they_go(method):
 def test_a_plainly_shown_part_is_sure_by_default_and_not_past_a_higher_bar():
     assembly = from_cloud(cell := Cell(["leg_1"]))
     assert assembly.state == "building" and errors(cell, assembly)[0] < PLACED / 2
-    assert from_cloud(cell, sure_chance=1).next_step is None
+    assert from_cloud(cell, cloud_sure_chance=1).next_step is None
 
 
 def test_a_noisy_scan_gives_the_same_parts():
@@ -54,6 +54,14 @@ def test_a_noisy_scan_gives_the_same_parts():
         pipeline.add(frame)
     assembly = pipeline.complete(objects=False).assembly
     assert len(assembly.missing) == 2 and max(errors(Cell(), assembly)) < PLACED
+
+
+def test_a_scan_is_held_to_the_cameras_bar_and_not_the_clouds():
+    pipeline = Pipeline(Settings(sure_chance=1, cloud_sure_chance=0.5), KIT)
+    for frame in frames():
+        pipeline.add(frame)
+    missing = pipeline.complete(objects=False).assembly.missing
+    assert max(part.score for part in missing) > 0.5 and not any(part.sure for part in missing)
 
 
 def test_the_network_alone_comes_near_and_is_never_sure():
@@ -99,7 +107,7 @@ def test_copies_in_separate_files_are_each_used_once():
 
 def test_a_kit_without_the_needed_part_gives_no_frame():
     kit = replace(KIT, parts=tuple(part for part in KIT.parts if part.name not in ("backrest", "seat", "shelf")))
-    assembly = from_cloud(Cell(["seat"]), replace(kit, missing=1), sure_chance=0.5)
+    assembly = from_cloud(Cell(["seat"]), replace(kit, missing=1), cloud_sure_chance=0.5)
     assert assembly.state == "unsure" and "picture" in assembly.reason
     assert not any(part.sure for part in assembly.missing)
 
@@ -108,6 +116,8 @@ def test_a_kit_without_the_needed_part_gives_no_frame():
 def test_a_picture_of_another_product_gives_no_frame(category):
     rng = np.random.default_rng(4)
     picture = photograph(unit_sized([generate(category, rng).mesh]), rng, free=True)[1:]
-    assembly = from_cloud(Cell(["leg_1"]), replace(KIT, reference=Reference.of(*picture), missing=1), sure_chance=0.5)
+    assembly = from_cloud(
+        Cell(["leg_1"]), replace(KIT, reference=Reference.of(*picture), missing=1), cloud_sure_chance=0.5
+    )
     assert assembly.state == "unsure" and "picture" in assembly.reason
     assert not any(part.sure for part in assembly.missing)

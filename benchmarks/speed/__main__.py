@@ -32,7 +32,7 @@ def main(
     rows: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(ROWS)}. By default, all.")] = None,
     data: Annotated[Path, typer.Option(envvar="PART_COMPLETION_DATA", help="Holds bench/ and data/.")] = DATA,
     device: Annotated[str, typer.Option(help="cpu or cuda. The page takes only the CPU's figures.")] = "cpu",
-    cases: Annotated[int, typer.Option(min=3, help="How many of each track.")] = 12,
+    cases: Annotated[int, typer.Option(min=3, help="How many of each track.")] = 24,
     write: Annotated[bool, typer.Option(help="Put the figures into the page.")] = True,
 ) -> None:
     if unknown := set(rows or ()) - ROWS.keys():

@@ -43,8 +43,10 @@ def one_per_cell(points: Array, pitch: float) -> Array:
 def nearest_neighbours(points: Array, count: int) -> tuple[Array, Array]:
     """(N, count) distances and indices, each point itself first."""
     tree = cKDTree(points, 24, balanced_tree=False, compact_nodes=False)
-    distances, near = tree.query(points, list(range(1, min(count, len(points)) + 1)), workers=CORES)
-    return distances, near
+    # Asked in the tree's own order, each search runs much as the last did.
+    distances, near = tree.query(points[tree.indices], list(range(1, min(count, len(points)) + 1)), workers=CORES)
+    back = tree.indices.argsort()
+    return distances[back], near[back]
 
 
 def estimate_normals(points: Array, neighbours: int = 12) -> Array:

@@ -92,7 +92,6 @@ class Aligner:
         signs = joints.signs(step[_SHARED:], 0.009 if scan.filmed else 0.005) | {
             "spread": np.log(variances[:, 0].sum(axis=1) + swings) / 2,
             "matched": matched / (drawn + 10),
-            "outlined": np.log1p(drawn / 10),
         }
         backing, drawn_backing = matches[edges.owners < 0].sum(axis=0)
         signs["backed"] = np.full(len(parts), backed := backing / (drawn_backing + 10))

@@ -20,13 +20,13 @@ from part_completion.weight_files import SHIPPED_FOLDER
 
 CALIBRATION = SHIPPED_FOLDER / "sure.json"
 _SAME, _FAR = 0.018, 0.06  # in the scan's length: places that count as one, and that are plainly others
-_TELLING = "gap", "held", "mirrored", "square", "expected", "boxed"  # of the judge's features
+_TELLING = "spread", "matched", "backed", "tension", "retrieved", "pierced"  # of a part's signs and features
 _LEAD = 2.0  # a greater margin says no more
 
 
 def highest_chance(signs: dict[str, float]) -> float:
-    """With a rival about as good, it is a toss-up, whatever else a weighted sum would find in its favour."""
-    return 0.5 if min(signs["near_margin"], signs["far_margin"]) < 0.35 else 1.0
+    """With a rival nearly as good, it is a toss-up, whatever else a weighted sum would find in its favour."""
+    return 0.5 if signs["margin"] < 0.8 else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,52 +39,34 @@ class Confidence:
     @cached_property
     def signs(self) -> list[dict[str, float]]:
         """For each part, the evidence that the calibration weighs."""
-        reference, view, signs = self.puzzle.reference, self.guess.view, []
-        # With much missing, the parts were sought less well in another view, so that its low score says little.
-        invented = self.puzzle.covered(self.guess)
-        other = max((each.score for each in self.views if not self.puzzle.alike(each, view, 0.5)), default=-np.inf)
+        puzzle, guess, signs = self.puzzle, self.guess, []
+        other = max((each.score for each in self.views if not puzzle.alike(each, guess.view, 0.5)), default=-np.inf)
         whole = {
-            "residual": np.log1p(self.guess.residual / reference.noise),
-            "invented": invented,
-            "tied": float(np.clip(4 * invented, 0, 1) * np.clip((other - view.score) / 0.1 + 1, 0, 1)),
-            "several": np.log(max(len(self.guess.parts), 1)),
-            "blur": self.guess.blur,
-            "filmed": float(self.puzzle.built.scan.filmed),
-            "network": float(self.puzzle.proposer is not None),
+            "residual": np.log1p(guess.residual / puzzle.reference.noise),
+            "blur": guess.blur,
+            "several": np.log(max(len(guess.parts), 1)),
+            "view_lead": float(np.clip(guess.view.score - other, -0.3, 0.3)),
+            "symmetric": float(len(puzzle.turns) > 1),  # it may be only nearly so, and one way round be wrong
+            "filmed": float(puzzle.built.scan.filmed),
+            "network": float(puzzle.proposer is not None),
         }
-        for part in self.guess.parts:
-            near, far = self._margins(part)
-            margins = {"near_margin": np.sqrt(near), "far_margin": np.sqrt(far)}
-            sizes = np.log(np.sort(self.puzzle.candidates.halves[part.candidate]) + 0.01)
-            extra = {
-                "gain": np.arcsinh(part.gain / reference.noise),
+        for part in guess.parts:
+            near, far = np.sqrt(self._margins(part))
+            own = {
+                "margin": min(near, far),
+                "far_margin": far,
                 "pictured": part.pictured,
-                "fitted": part.fitted,
-                "s0": sizes[0],
-                "s1": sizes[1],
-                "s2": sizes[2],
-                "look": float(self._exchangeable(part)),
-                "viewscore": view.score,
-                "viewlead": float(np.clip(view.score - other, -0.3, 0.3)),
-                "tol": self.puzzle.tolerance,
-                "counted": float(self.puzzle.missing is not None),
-                "turns": float(len(self.puzzle.turns) > 1),
-                "nrivals": len(part.rivals),
+                "shown": np.tanh(np.arcsinh(max(part.gain, 0) / puzzle.reference.noise)),
+                "exchangeable": float(self._exchangeable(part)),
             }
-            signs.append(whole | margins | part.signs | part.features | extra)
+            signs.append(whole | own | {name: (part.features | part.signs)[name] for name in _TELLING})
         return signs
 
     @cached_property
     def chances(self) -> list[float]:
         weights = _calibration()["weights"]
-        return [
-            min(
-                float(expit(sum(weight * signs.get(name, 1.0) for name, weight in weights.items()))),
-                highest_chance(signs),
-                0.7 if self._exchangeable(part) else 1.0,
-            )
-            for part, signs in zip(self.guess.parts, self.signs, strict=True)
-        ]
+        odds = [sum(weight * signs.get(name, 1.0) for name, weight in weights.items()) for signs in self.signs]
+        return [min(float(expit(each)), highest_chance(signs)) for each, signs in zip(odds, self.signs, strict=True)]
 
     @cached_property
     def doubt(self) -> str:

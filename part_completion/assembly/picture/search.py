@@ -52,7 +52,8 @@ class Attempt:
 def complete_from_picture(kit: Kit, scene: Scene, layout: Layout, settings: Settings, device: Device) -> Recognition:
     proposer = None if settings.method == "search" else Proposer.load(settings.assembly_weights, device)
     checked = settings.method != "network"
-    return recognition(solve(kit, scene, layout, proposer, checked), checked, settings.sure_chance)
+    sure_chance = settings.sure_chance if scene.sightings.keyframes else settings.cloud_sure_chance
+    return recognition(solve(kit, scene, layout, proposer, checked), checked, sure_chance)
 
 
 def solve(

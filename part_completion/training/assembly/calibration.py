@@ -20,8 +20,8 @@ from part_completion.training.assembly.products import any_category, generated
 from part_completion.training.assembly.trials import Trial
 
 Row = dict[str, float]  # a part's signs, and whether it was `placed`
-_THRESHOLDS = 0.8, 0.85, 0.9, 0.95
-_RIDGE = 0.7
+_BARS = 0, 0.8, 0.85, 0.9, 0.95
+_RIDGE = 8.0  # on signs scaled to a deviation of 1
 _SEED = 10_007  # not a training run's
 
 
@@ -46,14 +46,19 @@ def fitted(rows: list[Row]) -> dict[str, object]:
     for fold in range(10):
         chances[folds == fold] = expit(signs[folds == fold] @ _logistic(signs[folds != fold], placed[folds != fold]))
     chances = np.minimum(chances, [highest_chance(row) for row in rows])
-    counts = {
-        str(least): [int(placed[chances >= least].sum()), int((chances >= least).sum())] for least in (0, *_THRESHOLDS)
-    }
+    filmed = np.array([row["filmed"] > 0 for row in rows])
     return {
         "version": 1,
         "weights": dict(zip(["bias", *names], weights.round(3).tolist(), strict=True)),
-        "cross_validated": {least: "{} placed of {}".format(*count) for least, count in counts.items()},
+        "cross_validated": {
+            "camera": _tally(chances[filmed], placed[filmed]),
+            "cloud": _tally(chances[~filmed], placed[~filmed]),
+        },
     }
+
+
+def _tally(chances: Array, placed: Array) -> dict[str, str]:
+    return {str(bar): f"{placed[chances >= bar].sum():.0f} placed of {np.sum(chances >= bar)}" for bar in _BARS}
 
 
 def _rows(trial: Trial, proposer: Proposer | None) -> Iterator[Row]:
@@ -67,7 +72,7 @@ def _rows(trial: Trial, proposer: Proposer | None) -> Iterator[Row]:
 
 def _logistic(signs: Array, placed: Array) -> Array:
     """Newton's method."""
-    weights, ridge = np.zeros(signs.shape[1]), np.diag([1e-3] + [_RIDGE] * (signs.shape[1] - 1))
+    weights, ridge = np.zeros(signs.shape[1]), np.diag([1e-3, *_RIDGE * (signs[:, 1:].std(axis=0) + 0.03) ** 2])
     for _ in range(25):
         chances = expit(signs @ weights)
         curvature = (signs.T * chances * (1 - chances)) @ signs + ridge
