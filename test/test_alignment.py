@@ -7,10 +7,12 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from part_completion.assembly.kit import KitPart
+from part_completion.assembly.picture import confidence
 from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
+from part_completion.assembly.picture.confidence import Confidence
 from part_completion.assembly.picture.placing import Placed
-from part_completion.assembly.picture.puzzle import Puzzle
+from part_completion.assembly.picture.puzzle import Guess, Puzzle
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.scan import Scan
 from part_completion.assembly.picture.views import ALL_ROUND, UPRIGHT
@@ -67,3 +69,10 @@ def test_a_part_in_the_wrong_place_agrees_less_with_the_picture():
     right, wrong = puzzle.aligned(guess, [(true,), (turned,)])
     assert right.agreement > wrong.agreement + 1
     assert right.parts[0].signs["matched"] > 0.6 > 0.3 > wrong.parts[0].signs["matched"]
+
+
+def test_parts_that_touch_share_their_doubts(monkeypatch):
+    puzzle, parts = table_without([LEGS[0], SHELF, RAIL], np.random.default_rng(0))
+    monkeypatch.setattr(confidence, "_calibration", lambda: {"weights": {"bias": np.log(9)}})
+    monkeypatch.setattr(Confidence, "signs", [{"margin": 1.0}, {"margin": 0.0}, {"margin": 1.0}])
+    assert Confidence(puzzle, Guess(None, parts), (), ()).chances == pytest.approx([0.45, 0.45, 0.9])

@@ -66,7 +66,13 @@ class Confidence:
     def chances(self) -> list[float]:
         weights = _calibration()["weights"]
         odds = [sum(weight * signs.get(name, 1.0) for name, weight in weights.items()) for signs in self.signs]
-        return [min(float(expit(each)), highest_chance(signs)) for each, signs in zip(odds, self.signs, strict=True)]
+        own = [min(float(expit(each)), highest_chance(signs)) for each, signs in zip(odds, self.signs, strict=True)]
+        # Each part was judged with the others held in place. Those that touch may all be out together.
+        chances = dict(zip(self.guess.parts, own, strict=True))
+        return [
+            chance * min((chances[other] for other in chances if self._touch(part, other)), default=1.0)
+            for part, chance in chances.items()
+        ]
 
     @cached_property
     def doubt(self) -> str:
@@ -111,6 +117,14 @@ class Confidence:
             for pose in poses
         ]
         return min(gaps, default=np.inf)
+
+    def _touch(self, a: Placed, b: Placed) -> bool:
+        if a is b:
+            return False
+        each = self.puzzle.candidates.each
+        small, large = sorted((a, b), key=lambda part: self.puzzle.candidates.areas[part.candidate])
+        points = transform(np.linalg.solve(large.pose, small.pose), each[small.candidate].points)
+        return bool(np.isfinite(each[large.candidate].triangles.nearest(points, _SAME)[0]).any())
 
     def _gap(self, candidate: int, pose: Array, other: int, other_pose: Array) -> float:
         points = transform(np.linalg.solve(other_pose, pose), self.puzzle.candidates.each[candidate].points[:200])
