@@ -14,13 +14,14 @@ from scipy.special import expit
 from part_completion.assembly.picture.placing import Placed
 from part_completion.assembly.picture.puzzle import Guess, Puzzle
 from part_completion.assembly.picture.views import View
-from part_completion.geometry.poses import transform
+from part_completion.geometry.poses import about_z, rigid, transform
 from part_completion.results import Array
 from part_completion.weight_files import SHIPPED_FOLDER
 
 CALIBRATION = SHIPPED_FOLDER / "sure.json"
 _SAME, _FAR = 0.018, 0.06  # in the scan's length: places that count as one, and that are plainly others
 _TELLING = "spread", "matched", "backed", "tension", "retrieved", "pierced"  # of a part's signs and features
+_SPIN = rigid(about_z(0.4))  # far from any turn that suits a thing with up to eight sides
 _LEAD = 2.0  # a greater margin says no more
 
 
@@ -67,6 +68,9 @@ class Confidence:
         weights = _calibration()["weights"]
         odds = [sum(weight * signs.get(name, 1.0) for name, weight in weights.items()) for signs in self.signs]
         own = [min(float(expit(each)), highest_chance(signs)) for each, signs in zip(odds, self.signs, strict=True)]
+        own = [
+            min(each, 0.5) if self._may_spin(part) else each for each, part in zip(own, self.guess.parts, strict=True)
+        ]
         # Each part was judged with the others held in place. Those that touch may all be out together.
         chances = dict(zip(self.guess.parts, own, strict=True))
         return [
@@ -117,6 +121,13 @@ class Confidence:
             for pose in poses
         ]
         return min(gaps, default=np.inf)
+
+    def _may_spin(self, part: Placed) -> bool:
+        """What is built is round, and the part is not: a key or a hole, too small to be scanned, may fix its turn."""
+        built, spun = self.puzzle.built, _SPIN @ part.pose
+        if np.mean(built.nearness.under(_SPIN, built.scan.points[:500]) > 0) < 0.9:
+            return False
+        return self._gap(part.candidate, spun, part.candidate, part.pose) > _SAME
 
     def _touch(self, a: Placed, b: Placed) -> bool:
         if a is b:
