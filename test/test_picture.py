@@ -108,7 +108,7 @@ def test_copies_in_separate_files_are_each_used_once():
 def test_a_cross_under_a_round_table_is_found_but_its_turn_is_not_sure():
     top, column = shapes.cylinder((0, 0, 0.6), (0, 0, 0.66), 0.4, 64), shapes.cylinder((0, 0, 0.06), (0, 0, 0.6), 0.06)
     cross = Mesh.joined([shapes.box((-x, -y, 0), (x, y, 0.06)) for x, y in ((0.33, 0.05), (0.05, 0.33))])
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(5)  # a view in which the cross shows
     reference = Reference.of(*photograph(unit_sized([top, column, cross]), rng, free=True)[1:])
     pipeline = Pipeline(Settings(), Kit("table", (KitPart("cross", "cross", cross),), reference, 1))
     pipeline.set_cloud(Mesh.joined([top, column]).sample(9000, rng)[0])
