@@ -58,7 +58,8 @@ function stageTimes() {
 
 function viewer(card, view) {
   const canvas = add(card, "canvas", "", { width: 640, height: 480 }), pen = canvas.getContext("2d");
-  let yaw = 0.6, pitch = 0.45, zoom = 1, visible = false;
+  // The first few are drawn at once: a print or a screenshot may not wait for the observer below.
+  let yaw = 0.6, pitch = 0.45, zoom = 1, visible = redraws.length < 6;
   const layers = Object.entries(view).map(([name, text]) => {
     return [name, new Int16Array(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer)];
   });
@@ -93,6 +94,7 @@ function viewer(card, view) {
   };
   new IntersectionObserver((entries) => ((visible = entries.at(-1).isIntersecting), draw())).observe(canvas);
   redraws.push(draw);
+  draw();
 }
 
 function caseCard(each) {
