@@ -65,14 +65,8 @@ class Confidence:
 
     @cached_property
     def chances(self) -> list[float]:
-        weights = _calibration()["weights"]
-        odds = [sum(weight * signs.get(name, 1.0) for name, weight in weights.items()) for signs in self.signs]
-        own = [min(float(expit(each)), highest_chance(signs)) for each, signs in zip(odds, self.signs, strict=True)]
-        own = [
-            min(each, 0.5) if self._may_spin(part) else each for each, part in zip(own, self.guess.parts, strict=True)
-        ]
+        chances = dict(zip(self.guess.parts, map(self._own_chance, self.guess.parts, self.signs), strict=True))
         # Each part was judged with the others held in place. Those that touch may all be out together.
-        chances = dict(zip(self.guess.parts, own, strict=True))
         return [
             chance * min((chances[other] for other in chances if self._touch(part, other)), default=1.0)
             for part, chance in chances.items()
@@ -93,6 +87,10 @@ class Confidence:
         if not self.guess.parts and any(part.gain > reference.noise for part in close):
             return "the picture may show a small part that the scan lacks: look from closer, or give `missing`"
         return ""
+
+    def _own_chance(self, part: Placed, signs: dict[str, float]) -> float:
+        odds = sum(weight * signs.get(name, 1.0) for name, weight in _calibration()["weights"].items())
+        return min(float(expit(odds)), highest_chance(signs), 0.5 if self._may_spin(part) else 1.0)
 
     def _exchangeable(self, part: Placed) -> bool:
         """A board of slightly the wrong size passes if a neighbour that is missing too moves up to it."""
