@@ -5,14 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from part_completion.assembly.kit import KitPart
+from part_completion.assembly.picture import pixels
 from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
-from part_completion.assembly.picture.edges import Backdrop
+from part_completion.assembly.picture.edge_fit import EdgeFit
+from part_completion.assembly.picture.edges import Backdrop, Edges, picture_field
 from part_completion.assembly.picture.puzzle import Guess, Puzzle
-from part_completion.assembly.picture.reference import Reference
+from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.scan import Scan
 from part_completion.assembly.picture.splatting import splat
 from part_completion.geometry.clouds import Surface
+from part_completion.geometry.kernel import fetched, resident
 from part_completion.geometry.poses import rigid
 from part_completion.scene.sightings import Sightings
 from part_completion.synthetic.shapes import box
@@ -22,23 +25,34 @@ BOARD, BLOCK = box((-0.5, -0.3, -0.05), (0.5, 0.3, 0.05)), box((-0.06, -0.05, 0.
 VIEW, *PICTURE = photograph([BOARD, BLOCK], np.random.default_rng(0), free=True)
 
 
+DEVICES = "cpu", "cuda"
+
+
 def check_splatting():
-    points, cameras = (
-        BOARD.sample(300, np.random.default_rng(0))[0].astype(np.float32),
-        VIEW.camera * [[0.1], [0.1], [1]],
-    )
-    on_cpu, on_cuda = (splat(points, cameras[None], 20, device) for device in ("cpu", "cuda"))
+    points = BOARD.sample(1200, np.random.default_rng(0))[0].astype(np.float32)
+    cameras = VIEW.camera[None] * [[0.1], [0.1], [1]]
+    on_cpu, on_cuda = (fetched(splat(resident(device, points), cameras, 20, device)) for device in DEVICES)
     assert (on_cpu >= 0).any() and np.mean(on_cpu == on_cuda) > 0.99
 
 
-def board_puzzle():
-    """On the CPU; and what is built, on CUDA."""
+def check_filters_and_picks():
+    rows = np.random.default_rng(0).random(4 * SIDE, np.float32)
+
+    def results(device):
+        image = resident(device, rows)
+        smooth = pixels.blurred(device, pixels.eroded(device, image), np.array([0.2, 0.5, 0.3]))
+        picks = pixels.picked(device, image.reshape(2, 2, SIDE), 9, 0.5, outline=True)[0]
+        return np.append(fetched(smooth), pixels.taken(device, image.reshape(2, 2 * SIDE, 1), picks))
+
+    np.testing.assert_allclose(*map(results, DEVICES), atol=1e-6)
+
+
+def board_puzzle(device):
     points, faces = BOARD.sample(1500, np.random.default_rng(0))
     surface = Surface(points, BOARD.normals[faces], np.zeros((1500, 3), np.uint8), np.zeros(1500, int))
-    scan = Scan.of(surface, np.array([0.0, 0, 1]), None, Sightings())
-    candidates = Candidates.of([KitPart("block", "block", BLOCK)], scan.size, "cpu")
-    puzzle = Puzzle(Reference.of(*PICTURE), candidates, Built.of(scan), 1, None)
-    return puzzle, replace(puzzle.built, scan=replace(scan, sightings=Sightings(device="cuda")))
+    scan = replace(Scan.of(surface, np.array([0.0, 0, 1]), None, Sightings()), sightings=Sightings(device=device))
+    candidates = Candidates.of([KitPart("block", "block", BLOCK)], scan.size, device)
+    return Puzzle(Reference.of(*PICTURE), candidates, Built.of(scan), 1, None)
 
 
 def block_at(puzzle, centres):
@@ -46,9 +60,10 @@ def block_at(puzzle, centres):
 
 
 def check_scoring_hypotheses():
-    puzzle, built = board_puzzle()
+    """On the CPU's differential map: a thread for each of its pixels is too much for the simulator."""
+    puzzle, other = map(board_puzzle, DEVICES)
     on_cpu = puzzle.judge(Guess(VIEW))
-    on_cuda = replace(on_cpu, built=built)
+    on_cuda = replace(on_cpu, built=other.built, candidates=other.candidates)
     which, poses = block_at(puzzle, [[0, 0, 0.125], [0.2, 0.1, 0.3]])
     expected, found = (
         judge.pictured(judge.effects(which, poses)) + judge.fitted(which, poses) for judge in (on_cpu, on_cuda)
@@ -59,13 +74,17 @@ def check_scoring_hypotheses():
     np.testing.assert_allclose(*rough, atol=0.1)
 
 
-def check_aligning():
-    puzzle, built = board_puzzle()
-    drawing = puzzle.drawing(VIEW, ())
+def check_fitting_edges():
+    puzzle = board_puzzle("cpu")
+    drawing, (which, poses) = puzzle.drawing(VIEW, ()), block_at(puzzle, [[0.008, 0, 0.13]])
     backdrop = Backdrop.of(drawing, VIEW, drawing.light(puzzle.reference, VIEW), noisy=False)
-    start = block_at(puzzle, [[0.008, 0, 0.13]])
-    on_cpu, on_cuda = (
-        each.aligned(backdrop, VIEW, *start) for each in (puzzle.aligner, replace(puzzle.aligner, built=built))
-    )
-    assert np.abs(on_cpu.poses - start[1]).max() > 0.004
-    np.testing.assert_allclose(on_cuda.poses, on_cpu.poses, atol=0.002)
+    edges, field = backdrop.edges(puzzle.candidates, which, poses, 0.8), picture_field(puzzle.reference, 0.8, "cpu")
+
+    def sums(device):
+        few = Edges(*(resident(device, each[::5]) for each in vars(edges).values()))
+        fit = EdgeFit.of(few, VIEW, poses, resident(device, field), 0.8, False, device)
+        return np.append(fit.equations(np.zeros(14), 0.0), fit.matches())
+
+    on_cpu, on_cuda = map(sums, DEVICES)
+    assert np.count_nonzero(on_cpu) > 150
+    np.testing.assert_allclose(on_cuda, on_cpu, rtol=1e-3, atol=1e-5 * np.abs(on_cpu).max())

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,12 +12,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cuda_map import CUBE, POSES
+from cuda_picture import block_at, board_puzzle
 from numba import cuda, int64, typeof
+from stand_in_gpu import StandInGpu
 
 from part_completion import Kit, Pipeline, Settings
+from part_completion.assembly.picture.placing import Placed
+from part_completion.assembly.picture.reference import PIXELS
+from part_completion.assembly.picture.views import UPRIGHT
 from part_completion.demo import CAD_KIT, PICTURE_KIT
 from part_completion.demo.cell import Cell, around_chair, over_tray
-from part_completion.geometry.kernel import Kernel, _cuda_launcher, choose_device, on_all_cores
+from part_completion.geometry.kernel import Kernel, _cuda_launcher, choose_device, fetched, on_all_cores
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.raster import pinhole, render_mesh
 from part_completion.results import InputError
@@ -48,16 +54,48 @@ def answers(device):
     return results
 
 
-@pytest.mark.skipif(not cuda.is_available(), reason="there is no GPU, and whole jobs are too slow for the simulator")
-def test_whole_jobs_on_a_gpu_give_the_answers_of_the_cpu():
+def test_whole_jobs_on_cuda_give_the_answers_of_the_cpu():
+    """Without a GPU, on a stand-in for one: whole jobs are too slow for the simulator."""
     cell = Cell()
-    for expected, result in zip(answers("cpu"), answers("cuda"), strict=True):
+    with nullcontext() if cuda.is_available() else StandInGpu():
+        on_cuda = answers("cuda")
+    for expected, result in zip(answers("cpu"), on_cuda, strict=True):
         names = [[(part.name, part.sure) for part in each.assembly.missing] for each in (expected, result)]
         assert sorted(names[0]) == sorted(names[1]) and len(names[0]) == 2
         for part in result.assembly.missing:
             assert cell.error(Mesh(part.vertices, part.faces), part.T_world_part) < 0.018
         assert [whole.category for whole in result.objects] == [whole.category for whole in expected.objects]
         np.testing.assert_allclose(result.objects[0].T_world_object, expected.objects[0].T_world_object, atol=0.01)
+
+
+def test_a_guess_is_drawn_compared_and_aligned_on_cuda_as_on_the_cpu():
+    def guess(device):
+        puzzle = board_puzzle(device)
+        parts = tuple(map(Placed, *block_at(puzzle, [[0.008, 0, 0.13]])))
+        fitted = puzzle.aligned(puzzle.relit(puzzle.fitter.search(UPRIGHT, 1)[0], parts), [parts])[0]
+        return fitted, fetched(puzzle.difference(replace(fitted, parts=())).layers)
+
+    with nullcontext() if cuda.is_available() else StandInGpu():
+        found, layers = guess("cuda")
+    expected, expected_layers = guess("cpu")
+    assert np.mean(np.abs(layers - expected_layers) > 0.02) < 0.002
+    np.testing.assert_allclose(found.parts[0].pose, expected.parts[0].pose, atol=0.002)
+    np.testing.assert_allclose(found.view.numbers, expected.view.numbers, atol=0.05)
+
+
+def test_images_stay_on_the_device_between_the_stages_of_the_picture_search():
+    frames = [Cell().film(view) for view in around_chair(12)]
+    with StandInGpu() as gpu:
+        pipeline = Pipeline(Settings(device="cuda"), Kit.load(PICTURE_KIT))
+        for index, frame in enumerate(frames):
+            pipeline.add(replace(frame, stamp=index * 10**8))
+        assert len(pipeline.complete().assembly.missing) == 2
+    stages = {"views", "view_scores", "drawing", "difference", "sprites", "edges", "edge_fit", "rendering", "inputs"}
+    copies = [(name, max(sizes)) for name, sizes in (*gpu.sent.items(), *gpu.fetched.items())]
+    images = {name for name, size in copies if name.split(".")[0] in stages and size >= 4 * PIXELS}
+    assert images == {"edges.picture_field"} and len(gpu.fetched["difference.of"]) > 20
+    # The picture is sent once for each use, however many guesses are tried.
+    assert all(len(sizes) < 10 for name, sizes in gpu.sent.items() if name.startswith(("reference", "known")))
 
 
 def test_every_kernel_of_whole_jobs_compiles_for_an_h100(monkeypatch):

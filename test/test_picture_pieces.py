@@ -1,10 +1,12 @@
 """Seeded properties of what the picture search is built from."""
 
+import cv2
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
 from part_completion.assembly.kit import KitPart
+from part_completion.assembly.picture import pixels, reference
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.nearness import Nearness
 from part_completion.assembly.picture.splatting import splat
@@ -33,6 +35,31 @@ def test_each_pixel_shows_its_nearest_point_and_none_from_outside_or_behind(seed
         assert inside[shown[shown >= 0]].all() and (shown[drawn] >= 0).all()
         assert (depths[shown[drawn]] < nearest[drawn] + 1e-4).mean() > 0.995
         assert np.median(np.abs(depths[shown[drawn]] - nearest[drawn])) < 1e-4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_filters_are_those_of_opencv_within_the_rim(seed):
+    rng = np.random.default_rng(seed)
+    image, weights, box = rng.normal(size=(reference.SIDE,) * 2).astype(np.float32), rng.random(5), np.ones((3, 3))
+    for found, expected in (
+        (pixels.dilated("cpu", image.ravel()), cv2.dilate(image, box)),
+        (pixels.eroded("cpu", image.ravel()), cv2.erode(image, box)),
+        (pixels.blurred("cpu", image.ravel(), weights), cv2.sepFilter2D(image, -1, weights, weights)),
+    ):
+        np.testing.assert_allclose(pixels.as_image(found)[2:-2, 2:-2], expected[2:-2, 2:-2], atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [7, 100, 5000])
+def test_picks_are_spread_evenly_over_what_is_covered_or_over_its_outline(count):
+    images = np.array([cv2.blur(each, (9, 9)) for each in np.random.default_rng(count).normal(size=(3, SIDE, SIDE))])
+    images[1] = 0
+    for outline in (False, True):
+        picks, totals = pixels.picked("cpu", images, count, outline=outline)
+        for covered, own, total in zip((images > 0).view(np.uint8), picks, totals, strict=True):
+            inner = cv2.erode(covered, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)), borderValue=0)
+            choices = np.flatnonzero(covered - inner * outline)
+            assert total == len(choices) and np.isin(own, choices if total else 0).all()
+            assert np.abs(choices.searchsorted(own) - np.arange(count) * total / count).max() <= total / count + 1
 
 
 def test_nearness_under_a_pose_is_that_of_the_moved_points():

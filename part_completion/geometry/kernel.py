@@ -65,6 +65,15 @@ def resident(device: Device, array: Array) -> Resident:
     return cuda.to_device(array)
 
 
+def shared(device: Device, tensor: Any) -> Resident:
+    """A torch tensor on that device as kernels take it, in the same memory."""
+    if device == "cpu":
+        return tensor.numpy()
+    from numba import cuda
+
+    return cuda.as_cuda_array(tensor)
+
+
 def zeros(device: Device, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Resident:
     """An output or a scratch array, made where kernels run instead of being sent there."""
     if device == "cpu":
@@ -76,11 +85,6 @@ def zeros(device: Device, shape: int | tuple[int, ...], dtype: DTypeLike = np.fl
     if array.nbytes:
         device_memset(array, 0, array.nbytes)
     return array
-
-
-def lanes_of(device: Device) -> int:
-    """How many pictures are drawn at once, each in a z-buffer of its own."""
-    return 256 if device == "cuda" else 4
 
 
 def rows_of(matrix: Array) -> Rows:

@@ -10,13 +10,14 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
 
 from part_completion.assembly.picture.axes import along_axes
 from part_completion.assembly.picture.candidates import Candidate
 from part_completion.assembly.picture.difference import Difference
+from part_completion.assembly.picture.pixels import dilated, window
 from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.views import ATTITUDES, SCALE, YAW, View
+from part_completion.geometry.kernel import Kernel, Resident, zeros
 from part_completion.geometry.poses import about_z
 from part_completion.results import Array
 
@@ -44,13 +45,28 @@ def facing_turn(view: View) -> Array:
 
 def picture_layers(reference: Reference) -> Array:
     grey = reference.grey / (1.4 * reference.palette[-3]) * reference.mask
-    return _halved(reference.mask, grey)
+    layers = [
+        cv2.resize(each, (_IMAGE, _IMAGE), interpolation=cv2.INTER_AREA)
+        for each in np.array([reference.mask, grey], np.float32)
+    ]
+    return (255 * np.clip(layers, 0, 1) + 0.5).astype(np.uint8)
 
 
-def observe(
-    reference: Reference, view: View, difference: Difference, surface: Array, middle: Array, withheld: Withheld = ""
-) -> Array:
-    """One OBSERVATION. `surface` is (N, 6) points and normals in random order; its mirrors pass through `middle`."""
+def difference_layers(difference: Difference, view: View, withheld: Withheld = "") -> Resident:
+    """An OBSERVATION's `difference`, on the device."""
+    device = difference.drawing.device
+    layers = zeros(device, (2, _IMAGE, _IMAGE), np.uint8)
+    if not withheld:
+        nearness = dilated(device, difference.front, window(-1, 0))
+        _halve_difference(device, _IMAGE**2, difference.cost, nearness, view.camera[2, 3], out=(layers,))
+    return layers
+
+
+def observe(reference: Reference, view: View, surface: Array, middle: Array, withheld: Withheld = "") -> Array:
+    """One OBSERVATION, but for its `difference`.
+
+    `surface` is (N, 6) points and normals in random order; its mirrors pass through `middle`.
+    """
     seen, turn = np.zeros((), OBSERVATION), facing_turn(view)
     surface = surface[np.arange(POINTS) % len(surface)]
     points = surface[:, :3] @ turn.T
@@ -60,10 +76,6 @@ def observe(
     margins = np.full((2, 3), _BLIND_MARGIN)
     if withheld != "picture":
         seen["picture"], margins = picture_layers(reference), _margins(reference, view, surface[:, :3])
-    if not withheld:
-        nearness = cv2.dilate(difference.front, np.ones((2, 2), np.uint8))
-        depth = (1 / np.maximum(nearness, 1e-3) - view.camera[2, 3]) / 2 + 0.5
-        seen["difference"] = _halved(difference.cost, np.clip(depth, 0, 1))
     seen["grid"] = points.min(axis=0) - margins[0], points.max(axis=0) + margins[1]
     return seen
 
@@ -85,8 +97,11 @@ def _margins(reference: Reference, view: View, points: Array) -> Array:
     return 0.07 + np.array([[right, left, below], [left, right, above]])
 
 
-def _halved(*layers: ArrayLike) -> Array:
-    small = [
-        cv2.resize(np.asarray(each, np.float32), (_IMAGE, _IMAGE), interpolation=cv2.INTER_AREA) for each in layers
-    ]
-    return (255 * np.clip(small, 0, 1) + 0.5).astype(np.uint8)
+@Kernel.light(_IMAGE**2)
+def _halve_difference(i: int, cost: Array, nearness: Array, distance: float, layers: Array) -> None:
+    row, column, unexplained, depth = i // _IMAGE, i % _IMAGE, 0.0, 0.0
+    for offset in (0, 1, SIDE, SIDE + 1):
+        at = 2 * (row * SIDE + column) + offset
+        unexplained += cost[at]
+        depth += min(max((1 / max(nearness[at], 1e-3) - distance) / 2 + 0.5, 0.0), 1.0)
+    layers[0, row, column], layers[1, row, column] = int(255 / 4 * unexplained + 0.5), int(255 / 4 * depth + 0.5)

@@ -8,15 +8,24 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn import functional as F
 
-from part_completion.assembly.network.inputs import CELLS, Withheld, facing_turn, observe, picture_layers, stance_shapes
+from part_completion.assembly.network.inputs import (
+    CELLS,
+    Withheld,
+    difference_layers,
+    facing_turn,
+    observe,
+    picture_layers,
+    stance_shapes,
+)
 from part_completion.assembly.network.model import CompletionNetwork, tensors
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.difference import Difference
 from part_completion.assembly.picture.expectation import Expectation
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.views import View
-from part_completion.geometry.kernel import Device
+from part_completion.geometry.kernel import Device, shared
 from part_completion.geometry.poses import rigid
 from part_completion.results import Array
 from part_completion.weight_files import SHIPPED_FOLDER, load_weights
@@ -57,10 +66,14 @@ class Proposer:
         spare: dict[int, int],
     ) -> Expectation:
         """`spare` is the candidates to choose from, and the copies of each."""
-        seen, turn = observe(reference, view, difference, surface, middle, self.withheld), facing_turn(view)
+        seen, turn = observe(reference, view, surface, middle, self.withheld), facing_turn(view)
         offered = [candidates.each[index] for index in spare]
         shapes = torch.from_numpy(stance_shapes(offered, turn)).to(self.device)[None]
-        decoder, fused = self.network.decoder, self.network(tensors(seen[None], self.device))
+        layers = torch.as_tensor(difference_layers(difference, view, self.withheld), device=self.device)
+        decoder, fused = (
+            self.network.decoder,
+            self.network(tensors(seen[None], self.device) | {"difference": layers[None]}),
+        )
         heats, cells = fused.heat.sigmoid().topk(_QUERIES)
         (queries, bounds), stances = decoder.queries(fused, cells), decoder.stances(shapes)
         owners, copies = np.repeat(list(spare.items()), [len(each.stances) for each in offered], axis=0).T
@@ -80,7 +93,7 @@ class Proposer:
         np.maximum.at(choices.T, candidates.kinds[owners], ((pooled - best[:, :1]) / 2).exp().cpu().numpy().T)
         stood = np.concatenate([each.stances for each in offered])[rows]
         poses = rigid(turn.T @ leanings @ turn @ stood, shifts @ turn)
-        occupancy = np.pad(((fused.occupancy[0] + 5) / 5).clamp(0, 1).cpu().numpy() ** 2, 1)
+        occupancy = shared(self.device, F.pad(((fused.occupancy[0] + 5) / 5).clamp(0, 1) ** 2, (1,) * 6).contiguous())
         pitch = np.ptp(seen["grid"], axis=0) / (2 * CELLS)
         to_cells = np.column_stack([turn, pitch - seen["grid"][0]]) / pitch[:, None]
         boxes, chance = np.sort(places.cpu().numpy() @ turn, axis=1), float(heats[0, :3].mean())

@@ -12,7 +12,7 @@ from part_completion.assembly.kit import KitPart
 from part_completion.assembly.picture.axes import along_axes, square_frames
 from part_completion.assembly.picture.rendering import draw
 from part_completion.geometry.clouds import cell_keys
-from part_completion.geometry.kernel import Device, Resident, resident
+from part_completion.geometry.kernel import Device, Kernel, Resident, Rows, fetched, resident, rows_of, zeros
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import box_around, inverse, transform
 from part_completion.geometry.symmetry import SQUARE_TURNS
@@ -81,8 +81,9 @@ class Candidates:
     """All of them, packed for the kernels."""
 
     each: tuple[Candidate, ...]
-    triangles: Array  # (F, 3, 3)
-    normals: Array  # (F, 3)
+    device: Device
+    triangles: Resident  # (F, 3, 3)
+    normals: Resident  # (F, 3)
     spans: Array  # (C, 2) the first face of each, and the end
     halves: Array  # (C, 3)
     areas: Array  # (C,)
@@ -90,20 +91,23 @@ class Candidates:
     flatness: Array  # (C,)
     points: Array  # (C, 64, 3)
     reliefs: Resident  # (C, 3, RELIEF, RELIEF, 2): where lines along each axis enter and leave; crossed if they miss
-    faces_on_device: tuple[Resident, Resident]  # `triangles` and `normals`
 
     @classmethod
     def of(cls, parts: Sequence[KitPart], size: float, device: Device) -> Candidates:
         each = tuple(Candidate.of(part, size) for part in parts)
         whole = Mesh.joined([candidate.mesh for candidate in each])
         ends = np.cumsum([len(candidate.mesh.faces) for candidate in each])
-        spans, triangles = np.column_stack([np.append(0, ends[:-1]), ends]), whole.vertices[whole.faces]
+        spans = np.column_stack([np.append(0, ends[:-1]), ends])
+        triangles, normals = resident(device, whole.vertices[whole.faces]), resident(device, whole.normals)
         halves = np.maximum([candidate.half for candidate in each], 1e-4)
         areas = np.array([candidate.mesh.areas.sum() for candidate in each])
         seconds, flatness = np.array([c.second for c in each]), np.array([c.flatness for c in each])
         points, reliefs = np.array([c.points[:64] for c in each]), _reliefs(triangles, spans, halves, device)
-        sent = resident(device, reliefs), (resident(device, triangles), resident(device, whole.normals))
-        return cls(each, triangles, whole.normals, spans, halves, areas, seconds, flatness, points, *sent)
+        return cls(each, device, triangles, normals, spans, halves, areas, seconds, flatness, points, reliefs)
+
+    @cached_property
+    def points_on_device(self) -> Resident:
+        return resident(self.device, self.points)
 
     @cached_property
     def lookalikes(self) -> Array:
@@ -137,6 +141,47 @@ class Candidates:
         """(B, count, 3) points on each posed candidate."""
         return self.points[which, :count] @ poses[:, :3, :3].swapaxes(1, 2) + poses[:, None, :3, 3]
 
+    def drawn(self, which: Array, poses: Array, camera: Array, side: int) -> tuple[Resident, Resident, Resident]:
+        """Posed candidates in one (1, side, side) image, as `draw` gives it, and (F + 1, 4) facts on its faces.
+
+        Those are the normal that faces the camera, and the index of the pose. The last row is for no face.
+        """
+        ends, eye = np.cumsum(np.diff(self.spans[which])), -np.linalg.solve(camera[:, :3], camera[:, 3])
+        count = int(ends.max(initial=0))
+        triangles, facets = zeros(self.device, (count + 1, 3, 3)), zeros(self.device, (count + 1, 4), np.float32)
+        posed = ends, self.spans[which, 1], np.ascontiguousarray(poses), rows_of(eye)
+        _pose_face(self.device, count + 1, self.triangles, self.normals, *posed, out=(triangles, facets))
+        return *draw(triangles, np.array([[0, count]]), camera[None], side, self.device), facets
+
+
+@Kernel.light(20_000)
+def _pose_face(
+    i: int,
+    triangles: Array,
+    normals: Array,
+    ends: Array,
+    own_ends: Array,
+    poses: Array,
+    eye: Rows,
+    posed: Array,
+    facets: Array,
+) -> None:
+    part, facing, facets[i, 3] = 0, 0.0, -1
+    if i == posed.shape[0] - 1:
+        return
+    while ends[part] <= i:
+        part += 1
+    corners, n = triangles[own_ends[part] - ends[part] + i], normals[own_ends[part] - ends[part] + i]
+    for axis in range(3):
+        row = poses[part, axis]
+        for k in range(3):
+            posed[i, k, axis] = row[0] * corners[k, 0] + row[1] * corners[k, 1] + row[2] * corners[k, 2] + row[3]
+        facets[i, axis] = row[0] * n[0] + row[1] * n[1] + row[2] * n[2]
+        facing += facets[i, axis] * (eye[axis] - posed[i, 0, axis])
+    for axis in range(3):
+        facets[i, axis] *= 1 if facing > 0 else -1
+    facets[i, 3] = part
+
 
 def _coarsened(mesh: Mesh) -> Mesh:
     """With the vertices that would share a pixel or two merged, if it has so many faces that drawing is slow."""
@@ -166,13 +211,13 @@ def _unlike_turns(triangles: Triangles, points: Array, frame: Array) -> list[Arr
     return [SQUARE_TURNS[i] @ frame for i in np.flatnonzero(~np.tril(equal, -1).any(axis=1))]
 
 
-def _reliefs(triangles: Array, spans: Array, halves: Array, device: Device) -> Array:
+def _reliefs(triangles: Resident, spans: Array, halves: Array, device: Device) -> Resident:
     cameras = np.zeros((len(halves), 3, 2, 3, 4))
     for axis in range(3):
         cameras[:, axis, :, 2, axis], cameras[:, axis, :, 2, 3] = (1, -1), _FAR
         for row, across in enumerate(((axis + 2) % 3, (axis + 1) % 3)):
             cameras[:, axis, :, row] = (RELIEF - 1) / 2 * cameras[:, axis, :, 2]
             cameras[:, axis, :, row, across] = (_FAR * RELIEF / 2 / halves[:, across])[:, None]
-    near = draw(triangles, np.repeat(spans, 6, axis=0), cameras.reshape(-1, 3, 4), RELIEF, device)[0]
+    near = fetched(draw(triangles, np.repeat(spans, 6, axis=0), cameras.reshape(-1, 3, 4), RELIEF, device)[0])
     depths = np.where(near > 0, 1 / np.maximum(near, 1e-9) - _FAR, 9).reshape(len(halves), 3, 2, RELIEF, RELIEF)
-    return np.ascontiguousarray(np.moveaxis(depths, 2, -1) * [1, -1], np.float32)
+    return resident(device, (np.moveaxis(depths, 2, -1) * [1, -1]).astype(np.float32))

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
+from part_completion.assembly.picture.pixels import as_image
 from part_completion.assembly.picture.placing import Placed
 from part_completion.assembly.picture.puzzle import Guess, Puzzle
 from part_completion.assembly.picture.views import View
@@ -78,7 +79,7 @@ class Confidence:
         if residual > 0.12 * reference.mask.sum():
             return "the picture does not match what is in view: it may be of another product"
         strong = cv2.morphologyEx(
-            (self.puzzle.difference(self.guess).cost > 0.7).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2))
+            (as_image(self.puzzle.difference(self.guess).cost) > 0.7).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2))
         )
         patches = cv2.connectedComponentsWithStats(strong)[2][1:, cv2.CC_STAT_AREA]
         if patches.max(initial=0) > 2 * reference.noise or residual > 10 * reference.noise:

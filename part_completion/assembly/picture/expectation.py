@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from part_completion.assembly.picture.candidates import Candidates
-from part_completion.geometry.kernel import Kernel
+from part_completion.geometry.kernel import Kernel, Resident, fetched, zeros
 from part_completion.results import Array
 
 
@@ -19,15 +19,15 @@ class Expectation:
     boxes: Array  # (Q, 2, 3) the bounds that it expects parts to have
     heats: Array  # (Q,) how strongly, from 0 to 1
     choices: Array  # (Q, C) how likely each candidate is there, as a share of the likeliest
-    occupancy: Array  # (N, N, N) how strongly it expects a missing part in each cell, from 0 to 1; 0 at the rim
+    occupancy: Resident  # (N, N, N) how strongly it expects a missing part in each cell, from 0 to 1; 0 at the rim
     to_cells: Array  # (3, 4)
 
     def met(self, candidates: Candidates, which: Array, poses: Array, count: int) -> Array:
         """(B, 3) from 0 to 1: the mean occupancy at `count` points; how well its bounds are expected; and it there."""
-        met, shapes = np.zeros((len(which), 3)), (candidates.points, candidates.halves, count)
+        met, shapes = zeros(candidates.device, (len(which), 3)), (candidates.points_on_device, candidates.halves, count)
         expected = self.occupancy, self.to_cells @ poses, self.boxes, self.heats, self.choices
-        _meet("cpu", len(which), which, np.ascontiguousarray(poses), *shapes, *expected, out=(met,))
-        return met
+        _meet(candidates.device, len(which), which, np.ascontiguousarray(poses), *shapes, *expected, out=(met,))
+        return fetched(met)
 
 
 @Kernel.light(3000)

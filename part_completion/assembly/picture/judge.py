@@ -18,8 +18,9 @@ from part_completion.assembly.picture.expectation import Expectation
 from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.rendering import GAINED, SHOWN, WRONG
 from part_completion.assembly.picture.seating import MEASURES, Seating
+from part_completion.assembly.picture.sprites import sprites_of
 from part_completion.assembly.picture.views import View
-from part_completion.geometry.kernel import Device, Resident, lanes_of, resident, zeros
+from part_completion.geometry.kernel import Device, Resident, fetched, zeros
 from part_completion.results import Array
 
 PICTURE_WEIGHT = 1.5
@@ -49,7 +50,7 @@ WEIGHTS = {
 _MEASURES = *MEASURES, "expected", "boxed", "retrieved"
 _MEASURE_WEIGHTS = np.array([WEIGHTS[name] for name in _MEASURES])
 _SHARE, _WRONG_SHARE = 0.5, -1.5
-_SPRITE_SIDE = 64
+_LANES = {"cpu": 4, "cuda": 2048}  # bands that are drawn at once
 
 
 def weighed(features: dict[str, Array]) -> Array:
@@ -70,54 +71,34 @@ class Judge:
     def trust(self) -> Array:
         return self.built.trust(self.reference, self.view)
 
-    def sprites(self, which: Array, poses: Array, count: int) -> Array:
-        """(B, M, 7) points spread over what shows of each posed candidate, as `rendering.estimate` takes them."""
-        cameras = self.view.camera @ poses
-        corners = (self.candidates.halves[which, None] * (np.indices((2, 2, 2)).reshape(3, 8).T * 2 - 1)) @ cameras[
-            ..., :3
-        ].swapaxes(1, 2)
-        corners += cameras[:, None, :, 3]
-        corners = corners[..., :2] / np.maximum(corners[..., 2:], 0.05)
-        low, zoom = corners.min(axis=1), (_SPRITE_SIDE - 1) / np.maximum(np.ptp(corners, axis=1), 2)
-        cameras[:, :2] = zoom[..., None] * (cameras[:, :2] - low[..., None] * cameras[:, 2:])
-        near, face = rendering.draw(
-            self.candidates.triangles, self.candidates.spans[which], cameras, _SPRITE_SIDE, self._device
-        )
-        picks, each = rendering.pick_covered(near > 0, count)
-        near, face = (np.take_along_axis(image.reshape(len(which), -1), picks, axis=1) for image in (near, face))
-        depth, back = 1 / np.maximum(near, 1e-3), np.linalg.inv(cameras[..., :3]).swapaxes(1, 2)
-        rays = np.stack([picks % _SPRITE_SIDE, picks // _SPRITE_SIDE, np.ones_like(picks)], axis=-1) @ back
-        points, normals = rays * depth[..., None] - cameras[:, None, :, 3] @ back, self.candidates.normals[face]
-        normals *= -np.sign((normals * rays).sum(axis=2, keepdims=True))
-        return np.dstack([points, normals, (each / zoom.prod(axis=1))[:, None] * depth**2 * (near > 0)]).astype(
-            np.float32
-        )
+    def sprites(self, which: Array, poses: Array, count: int) -> Resident:
+        return sprites_of(self.candidates, which, self.view.camera @ poses, count)
 
-    def estimate(self, sprites: Array, rows: Array, poses: Array) -> Array:
+    def estimate(self, sprites: Resident, rows: Array, poses: Array) -> Array:
         """(B,) the picture's score, roughly, of the sprites numbered `rows`."""
         return self._estimate(sprites, rows, poses[:, :3, :3], poses[:, None, :3, 3])[:, 0]
 
-    def estimate_shifted(self, sprites: Array, rows: Array, turns: Array, centres: Array) -> Array:
+    def estimate_shifted(self, sprites: Resident, rows: Array, turns: Array, centres: Array) -> Array:
         """(B, N) the same, with each sprite in its own one of `turns`, at (B, N, 3) centres."""
         return self._estimate(sprites, rows, turns[rows], centres)
 
-    def _estimate(self, sprites: Array, rows: Array, turns: Array, centres: Array) -> Array:
-        camera, effects = self.view.camera, np.zeros((centres.size // 3, 3))
+    def _estimate(self, sprites: Resident, rows: Array, turns: Array, centres: Array) -> Array:
+        camera, effects = self.view.camera, zeros(self._device, (centres.size // 3, 3))
         shifts = (centres.reshape(-1, 3) @ camera[:, :3].T + camera[:, 3]).astype(np.float32)
         seen = (camera[:, :3] @ turns).astype(np.float32), shifts, self._lights(turns).astype(np.float32)
-        inputs = sprites, rows, *seen, self._layers, np.float32(self.difference.tolerance)
+        inputs = sprites, rows, *seen, self.difference.layers, np.float32(self.difference.tolerance)
         rendering.estimate(self._device, len(effects), *inputs, out=(effects,))
-        return self.pictured(effects, 0.08).reshape(centres.shape[:2])
+        return self.pictured(fetched(effects), 0.08).reshape(centres.shape[:2])
 
     def effects(self, which: Array, poses: Array) -> Array:
         """(B, 3) what each posed candidate does to the differential map, pixel by pixel."""
-        lanes = min(len(which), len(self._buffers[0]))
-        effects = np.zeros((len(which), 3))
+        lanes, band, _ = self._buffers[0].shape
+        effects = zeros(self._device, (len(which), SIDE // band, 3))
         eyes = ((self.view.eye - poses[:, :3, 3])[:, None] @ poses[:, :3, :3])[:, 0]
-        shapes = *self.candidates.faces_on_device, self.candidates.spans[which]
-        seen = self.view.camera @ poses, eyes, self._lights(poses), self._layers, self.difference.tolerance
-        rendering.compare(self._device, lanes, *shapes, *seen, out=(*self._buffers, effects))
-        return effects
+        shapes = self.candidates.triangles, self.candidates.normals, self.candidates.spans[which]
+        seen = self.view.camera @ poses, eyes, self._lights(poses), self.difference.layers, self.difference.tolerance
+        rendering.compare(self._device, min(lanes, effects.size // 3), *shapes, *seen, out=(*self._buffers, effects))
+        return fetched(effects).sum(axis=1)
 
     def pictured(self, effects: Array, roughness: float = 0.0) -> Array:
         gained, wrong, noise = effects[:, GAINED], effects[:, WRONG], self.reference.noise
@@ -148,18 +129,14 @@ class Judge:
         return Seating(self.built, self.candidates, self.trust)
 
     @cached_property
-    def _layers(self) -> Resident:
-        return resident(self._device, self.difference.layers)
-
-    @cached_property
     def _buffers(self) -> tuple[Resident, Resident]:
         """A z-buffer and its faces for each lane of `rendering.compare`, which leaves them clear."""
-        shape = lanes_of(self._device), SIDE, SIDE
+        shape = _LANES[self._device], rendering.band_of(self._device, SIDE), SIDE
         return zeros(self._device, shape, np.float32), zeros(self._device, shape, np.int32)
 
     @property
     def _device(self) -> Device:
-        return self.built.scan.sightings.device
+        return self.candidates.device
 
     def _lights(self, poses: Array) -> Array:
         light = self.difference.light.numbers

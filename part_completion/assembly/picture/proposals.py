@@ -10,9 +10,10 @@ from scipy.spatial.transform import Rotation
 
 from part_completion.assembly.picture.axes import along_axes, square_frames, squared_up
 from part_completion.assembly.picture.judge import Judge
+from part_completion.assembly.picture.pixels import as_image, picked
 from part_completion.assembly.picture.reference import SIDE
-from part_completion.assembly.picture.rendering import pick_covered
 from part_completion.geometry.components import pieces_of
+from part_completion.geometry.kernel import Resident, fetched
 from part_completion.geometry.poses import box_around, rigid
 from part_completion.results import Array
 
@@ -20,15 +21,15 @@ _RNG_SEED = 0
 _EVERY_CHOICE = np.indices((3, 3, 3)).reshape(3, -1).T
 
 
-def over_difference(judge: Judge, turns: Array, sprites: Array, count: int) -> Array:
+def over_difference(judge: Judge, turns: Array, sprites: Resident, count: int) -> Array:
     """So that some point of the part covers an unexplained pixel, or its middle that of an unexplained patch."""
     rng, view = np.random.default_rng(_RNG_SEED), judge.view
-    cost = cv2.blur(judge.difference.cost, (3, 3))
-    strong = cost >= 0.4 * cost.max()
-    picks = pick_covered(strong[None], count)[0][0]
+    cost, sprites = cv2.blur(as_image(judge.difference.cost), (3, 3)), fetched(sprites)
+    strong = (cost >= 0.4 * cost.max()).view(np.uint8)
+    picks = picked("cpu", strong[None], count)[0][0]
     pixels = np.column_stack([picks % SIDE, picks // SIDE]).astype(float)
     anchors = sprites[:, rng.integers(sprites.shape[1], size=count), :3]
-    _, _, sizes, middles = cv2.connectedComponentsWithStats(strong.astype(np.uint8))
+    _, _, sizes, middles = cv2.connectedComponentsWithStats(strong)
     patches = np.vstack([pixels.mean(axis=0), middles[1:][np.argsort(-sizes[1:, cv2.CC_STAT_AREA])[:6]]])
     pixels[: len(patches)], anchors[:, : len(patches)] = patches, sprites[..., :3].mean(axis=1, keepdims=True)
     depths = view.camera[2, 3] + rng.uniform(-0.6, 0.4, (len(turns), count, 1))

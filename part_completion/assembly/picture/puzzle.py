@@ -13,10 +13,11 @@ from part_completion.assembly.picture.alignment import Aligner
 from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.difference import Difference
-from part_completion.assembly.picture.drawing import Drawing, Known
+from part_completion.assembly.picture.drawing import Drawing
 from part_completion.assembly.picture.edges import Backdrop
 from part_completion.assembly.picture.expectation import Expectation
 from part_completion.assembly.picture.judge import PICTURE_WEIGHT, Judge
+from part_completion.assembly.picture.known import Known
 from part_completion.assembly.picture.light import Light
 from part_completion.assembly.picture.placing import Placed, polish, propose, unpacked
 from part_completion.assembly.picture.reference import Reference
@@ -65,11 +66,11 @@ class Puzzle:
 
     @cached_property
     def known(self) -> Known:
-        return Known.of(self.built)
+        return Known.of(self.built.scan, self.built.symmetries, self.built.bounds)
 
     @cached_property
     def fitter(self) -> ViewFitter:
-        return ViewFitter(self.reference, self.known.points, self.known.normals, self.device)
+        return ViewFitter(self.reference, self.known)
 
     @cached_property
     def aligner(self) -> Aligner:
@@ -97,10 +98,9 @@ class Puzzle:
 
     def drawing(self, view: View, parts: Sequence[Placed]) -> Drawing:
         if (drawn := self._drawings.get(view)) is None:
-            drawn = Drawing.of(self.known, view, self.device)
+            drawn = Drawing.of(self.known, view)
             self._drawings = dict([*self._drawings.items()][-30:]) | {view: drawn}  # replaced whole: threads share it
-        which, poses = unpacked(parts)
-        return drawn.including(view, self.candidates, which, poses, self.device)
+        return drawn.including(view, self.candidates, *unpacked(parts))
 
     def difference(self, guess: Guess) -> Difference:
         drawing = self.drawing(guess.view, guess.parts)
@@ -162,7 +162,7 @@ class Puzzle:
         views = [guess.view for guess in guesses]
         for reach in reaches:
             drawn = [self.drawing(view, guess.parts).nearness for view, guess in zip(views, guesses, strict=True)]
-            views = refitted(self.reference, views, np.array(drawn), reach)
+            views = refitted(self.reference, views, drawn, reach, self.device)
         return [self.scored(view, guess.parts, guess.light) for view, guess in zip(views, guesses, strict=True)]
 
     def aligned(self, start: Guess, choices: Sequence[tuple[Placed, ...]]) -> list[Guess]:
@@ -183,7 +183,7 @@ class Puzzle:
         guesses = [self.scored(view, parts, each) for each in dict.fromkeys([light, None])]
         best = min(guesses, key=lambda guess: guess.residual)
         if best.residual > 2 * self.reference.noise:
-            other = self.drawing(view, parts).light(self.reference, view, self.difference(best).cost > 0.5)
+            other = self.drawing(view, parts).light(self.reference, view, self.difference(best).cost)
             guess = self.scored(view, parts, other)
             # A missing part's pixels would bend the light too: so it must explain nearly all, not merely more.
             if guess.residual < min(0.4 * best.residual, 3 * self.reference.noise):

@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
+from part_completion.geometry.kernel import Device, Resident, resident
 from part_completion.results import Array, InputError
 
 SIDE = 208  # of the square canvas, in pixels
+PIXELS = SIDE * SIDE
 MAX_PIXELS = 80_000_000
 PRODUCT = 176  # the product's longer side on the canvas
 _READ_SIDE = 1024
 _SAME_COLOUR = 7  # levels of 255
 _3X3 = np.ones((3, 3), np.uint8)
+
+
+class Canvases(NamedTuple):
+    """A reference's images, flat, on a device."""
+
+    outside: Resident
+    grey: Resident
+    even: Resident
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +80,6 @@ class Reference:
         return self.outside < 0
 
     @cached_property
-    def beyond(self) -> Array:
-        """1 where a pixel is plainly outside the outline, and 0 where it may be within."""
-        return np.clip(self.outside - 1, 0, 1)
-
-    @cached_property
     def noise(self) -> float:
         """The number of pixels below which a difference means little."""
         return 10 + 0.004 * np.count_nonzero(self.mask)
@@ -91,20 +97,25 @@ class Reference:
         return _with_slopes(np.maximum(self.outside, -to_crease - 0.2))
 
     @cached_property
-    def layers(self) -> Array:
-        """(SIDE, SIDE, 3): `outside`, then the darkest and lightest grey nearby, between which an edge may lie."""
-        return np.dstack([self.outside, cv2.erode(self.grey, _3X3), cv2.dilate(self.grey, _3X3)])
-
-    @cached_property
     def even(self) -> Array:
         """Where the product's shade is the same all around."""
-        return self.mask & (self.layers[..., 2] < 1.1 * self.layers[..., 1])
+        return self.mask & (cv2.dilate(self.grey, _3X3) < 1.1 * cv2.erode(self.grey, _3X3))
 
     @cached_property
     def palette(self) -> Array:
         """Some shades, each as often as the picture shows it."""
         shades = self.grey[self.even if self.even.sum() > 0.1 * self.mask.sum() else self.mask]
         return np.quantile(shades, (np.arange(24) + 0.5) / 24)
+
+    @lru_cache(2)  # noqa: B019
+    def on(self, device: Device) -> Canvases:
+        return Canvases(*(resident(device, each.ravel()) for each in (self.outside, self.grey, self.even)))
+
+    @lru_cache(6)  # noqa: B019
+    def shades(self, device: Device, reach: int) -> list[Resident]:
+        """Canvases of the darkest and the lightest grey within `reach` pixels, between which an edge may lie."""
+        around = np.ones((2 * reach + 1,) * 2, np.uint8)
+        return [resident(device, extreme(self.grey, around).ravel()) for extreme in (cv2.erode, cv2.dilate)]
 
 
 def _with_slopes(field: Array) -> Array:

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from part_completion.geometry.kernel import Device, Kernel, inlined
+from part_completion.geometry.kernel import Device, Kernel, Resident, inlined, zeros
 from part_completion.results import Array
 
 Number = float | np.floating
@@ -30,22 +30,26 @@ def _project(camera: Array, x: float, y: float, z: float) -> tuple[float, float,
 
 @inlined
 def _draw(
-    triangles: Array, first: int, last: int, camera: Array, near: Array, face: Array
+    triangles: Array, first: int, last: int, camera: Array, above: int, near: Array, face: Array
 ) -> tuple[int, int, int, int]:
-    """Draw faces into `near` (1 / z, cleared to 0) and `face`. Returns the rows and the columns touched."""
-    side = near.shape[0]
-    top, bottom, left, right = side, 0, side, 0
+    """Draw faces into a band of `near` (1 / z, cleared to 0) and `face`, which has so many rows `above` it.
+
+    Returns the rows and the columns touched.
+    """
+    rows, side = near.shape
+    top, bottom, left, right = rows, 0, side, 0
     for f in range(first, last):
         au, av, az = _project(camera, triangles[f, 0, 0], triangles[f, 0, 1], triangles[f, 0, 2])
         bu, bv, bz = _project(camera, triangles[f, 1, 0], triangles[f, 1, 1], triangles[f, 1, 2])
         cu, cv, cz = _project(camera, triangles[f, 2, 0], triangles[f, 2, 1], triangles[f, 2, 2])
+        av, bv, cv = av - above, bv - above, cv - above
         if av > bv:
             au, av, az, bu, bv, bz = bu, bv, bz, au, av, az
         if bv > cv:
             bu, bv, bz, cu, cv, cz = cu, cv, cz, bu, bv, bz
         if av > bv:
             au, av, az, bu, bv, bz = bu, bv, bz, au, av, az
-        start, stop = max(int(math.ceil(av)), 0), min(int(math.ceil(cv)), side)
+        start, stop = max(int(math.ceil(av)), 0), min(int(math.ceil(cv)), rows)
         area = (bu - au) * (cv - av) - (cu - au) * (bv - av)
         if start >= stop or abs(area) < 1e-9 or min(az, bz, cz) <= 0:
             continue
@@ -64,16 +68,27 @@ def _draw(
     return top, bottom, left, right
 
 
-def draw(triangles: Array, spans: Array, cameras: Array, side: int, device: Device) -> tuple[Array, Array]:
+def band_of(device: Device, side: int) -> int:
+    """The rows that one thread draws. A GPU has threads to spare, and each is slow."""
+    return 4 if device == "cuda" else side
+
+
+def draw(triangles: Resident, spans: Array, cameras: Array, side: int, device: Device) -> tuple[Resident, Resident]:
     """(B, side, side) 1 / z (0 where empty) and face (-1), of each (first, last) span of faces in its own camera."""
-    out = np.zeros((len(spans), side, side), np.float32), np.full((len(spans), side, side), -1, np.int32)
-    _draw_each(device, len(spans), triangles, spans, np.ascontiguousarray(cameras), out=out)
+    shape, band = (len(spans), side, side), band_of(device, side)
+    out = zeros(device, shape, np.float32), zeros(device, shape, np.int32)
+    _draw_band(device, len(spans) * side // band, triangles, spans, np.ascontiguousarray(cameras), band, out=out)
     return out
 
 
 @Kernel
-def _draw_each(i: int, triangles: Array, spans: Array, cameras: Array, near: Array, face: Array) -> None:
-    _draw(triangles, spans[i, 0], spans[i, 1], cameras[i], near[i], face[i])
+def _draw_band(job: int, triangles: Array, spans: Array, cameras: Array, band: int, near: Array, face: Array) -> None:
+    i, top = job * band // near.shape[1], job * band % near.shape[1]
+    faces = face[i, top : top + band]
+    for row in range(band):
+        for column in range(faces.shape[1]):
+            faces[row, column] = -1
+    _draw(triangles, spans[i, 0], spans[i, 1], cameras[i], top, near[i, top : top + band], faces)
 
 
 @inlined
@@ -92,21 +107,6 @@ def _judge(pixel: Array, nearness: Number, shade: Number, sternness: Number) -> 
     astray = min(max(pixel[OUTSIDE] - _HALF, _ZERO), np.float32(_OUTSIDE_COST))
     gained, wrong = max(pixel[COST] - np.float32(0.8) * cost, _ZERO), max(cost - pixel[COST], _ZERO)
     return shows * gained, shows * wrong + astray, shows + np.float32(outside)
-
-
-@Kernel.light(1000)
-def unexplained(row: int, layers: Array, shades: Array, parts: Array, tolerance: float, cost: Array) -> None:
-    """Points fall short of edges, and normals are unsure there: any neighbour in the padded `shades` may explain."""
-    for column in range(cost.shape[1]):
-        if layers[row, column, OUTSIDE] < -0.3:
-            darkest, lightest, error = layers[row, column, DARKEST], layers[row, column, LIGHTEST], 1e9
-            # The pixel's own comes first, and mostly suffices. A placed part, drawn from its mesh, has no other.
-            for near in range(4, 5 if parts[row, column] >= 0 else 13):
-                shade = shades[row + near % 9 // 3, column + near % 3]
-                error = min(error, max(darkest - shade, shade - lightest) / shade)
-                if error <= 0.5 * tolerance:
-                    break
-            cost[row, column] = min(max(error / tolerance - 0.5, 0.0), 1.0)
 
 
 @Kernel.light(400)
@@ -155,9 +155,16 @@ def compare(
     face: Array,
     effects: Array,
 ) -> None:
-    """Compare parts pixel by pixel, each lane its share, in its own z-buffer. Eyes and lights are in parts' frames."""
-    for i in range(lane, spans.shape[0], near.shape[0]):
-        top, bottom, left, right = _draw(triangles, spans[i, 0], spans[i, 1], cameras[i], near[lane], face[lane])
+    """Compare parts pixel by pixel, band by band: each lane its share, in its own z-buffer.
+
+    Eyes and lights are in the parts' frames. `effects` is (B, bands, 3).
+    """
+    bands = effects.shape[1]
+    for job in range(lane, spans.shape[0] * bands, near.shape[0]):
+        i, above = job // bands, job % bands * near.shape[1]
+        pixels = layers[above:]
+        touched = _draw(triangles, spans[i, 0], spans[i, 1], cameras[i], above, near[lane], face[lane])
+        top, bottom, left, right = touched
         gained = wrong = shown = shade = _ZERO
         shaded, sternness = -1, np.float32(1 / tolerance)
         for v in range(max(top, 0), bottom):  # known not to be negative, an index needs no wrap-around test
@@ -171,17 +178,8 @@ def compare(
                         sign = 1.0 if facing > 0 else -1.0
                         nx, ny, nz = sign * normals[f, 0], sign * normals[f, 1], sign * normals[f, 2]
                         shade, shaded = np.float32(_shade(lights[i], nx, ny, nz)), f
-                    good, bad, seen = _judge(layers[v, u], near[lane, v, u], shade, sternness)
+                    good, bad, seen = _judge(pixels[v, u], near[lane, v, u], shade, sternness)
                     gained, wrong, shown = gained + good, wrong + bad, shown + seen
                     near[lane, v, u] = 0
-        effects[i, GAINED], effects[i, WRONG], effects[i, SHOWN] = gained, wrong, shown
-
-
-def pick_covered(covered: Array, count: int) -> tuple[Array, Array]:
-    """(B, count) flat indices spread evenly over each (B, H, W) mask, and (B,) how many pixels each stands for."""
-    flat = np.flatnonzero(covered)
-    totals = np.diff(flat.searchsorted(np.arange(len(covered) + 1) * covered[0].size))
-    # Jittered, so that the picks do not line up in one column of a regular shape.
-    places = (np.arange(count) + np.arange(count) * 0.618034 % 1) / count
-    picks = (np.cumsum(totals) - totals)[:, None] + (places * totals[:, None]).astype(int)
-    return np.append(flat, 0)[picks] % covered[0].size, totals / count
+        effect = effects[i, job % bands]
+        effect[GAINED], effect[WRONG], effect[SHOWN] = gained, wrong, shown

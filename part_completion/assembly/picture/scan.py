@@ -9,7 +9,7 @@ import numpy as np
 from part_completion.assembly.picture.axes import upright_frame
 from part_completion.assembly.picture.splatting import splat
 from part_completion.geometry.clouds import Surface, nearest_neighbours
-from part_completion.geometry.kernel import Device, Kernel
+from part_completion.geometry.kernel import Device, Kernel, fetched
 from part_completion.geometry.poses import box_around, inverse, orbit, transform
 from part_completion.geometry.raster import pinhole
 from part_completion.results import Array
@@ -83,7 +83,7 @@ def _seen_side(dense: Array, source: Array, normals: Array, device: Device) -> A
     ]
     cameras = pinhole(128, 128, 1700) @ inverse(np.array(eyes))[:, :3]
     votes = np.zeros(len(normals))
-    for camera, shown in zip(cameras, splat(dense, cameras, 128, device), strict=True):
+    for camera, shown in zip(cameras, fetched(splat(dense, cameras, 128, device)), strict=True):
         seen = source[shown[shown >= 0]]
         votes -= np.bincount(seen, normals[seen] @ camera[2, :3], len(votes))
     return np.sign(votes) * (np.abs(votes) > 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from part_completion.assembly.picture.built import BIN, COINCIDENT, GAP, ORPHANS, OVERLAP, REACH, SIDES, Built
 from part_completion.assembly.picture.candidates import Candidates
-from part_completion.geometry.kernel import Kernel, Resident, inlined, resident
+from part_completion.geometry.kernel import Kernel, Resident, fetched, inlined, resident, zeros
 from part_completion.results import Array
 
 # The columns that `Seating.measure` gives.
@@ -31,12 +31,12 @@ class Seating:
 
     def measure(self, which: Array, poses: Array, coarseness: int) -> Array:
         """(B, MEASURES), each about 0 to 1."""
-        scan, measures = self.built.scan, np.zeros((len(which), len(MEASURES)))
+        scan, measures = self.built.scan, zeros(self.candidates.device, (len(which), len(MEASURES)))
         touches = self.built.touch(self.candidates, which, poses, coarseness)
         posed = which, np.ascontiguousarray(poses), touches
         floor = max(scan.floor, -99.0)
         _measure(scan.sightings.device, len(which), *posed, *self._tables, floor, float(scan.filmed), out=(measures,))
-        return measures
+        return fetched(measures)
 
     @cached_property
     def _tables(self) -> list[Resident]:

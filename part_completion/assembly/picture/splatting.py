@@ -4,43 +4,60 @@ from __future__ import annotations
 
 import numpy as np
 
-from part_completion.geometry.kernel import Device, Kernel, fetched, inlined, lanes_of, zeros
+from part_completion.geometry.kernel import Device, Kernel, Resident, inlined, zeros
 from part_completion.results import Array
 
 _HALF = np.float32(0.5)  # a plain number would make a sum float64
 _RUN, _DEPTH_STEPS = 512, 100_000
 _EMPTY, _INDEX = 2**62, 2**31 - 1
 _HOLE = int(0.03 * _DEPTH_STEPS) << 32  # how much deeper than its neighbours a pixel is that looks between points
+_CUDA_THREADS = 128
 
 
-def splat(points: Array, cameras: Array, side: int, device: Device) -> Array:
+def splat(points: Resident, cameras: Array, side: int, device: Device) -> Resident:
     """(V, side, side): the index of the nearest of the float32 `points` in each pixel of each camera, or -1."""
-    shown, lanes = zeros(device, (len(cameras), side, side), np.int32), min(len(cameras), lanes_of(device))
-    scratch = zeros(device, (lanes, 2, _RUN), np.int32), zeros(device, (lanes, side * side + 1), np.int64)
-    _splat(device, lanes, points.ravel(), cameras.astype(np.float32), out=(*scratch, shown))
-    return fetched(shown)
+    # On a GPU, each thread draws a share of the points in a z-buffer of its own, and these are then merged.
+    count = len(cameras)
+    shares = max(min(_CUDA_THREADS // count, len(points) // _RUN), 1) if device == "cuda" else 1
+    shown, runs = zeros(device, (count, side, side), np.int32), zeros(device, (count * shares, 2, _RUN), np.int32)
+    buffers = zeros(device, (count, shares, side * side + 1), np.int64)
+    _splat(device, count * shares, points.ravel(), cameras.astype(np.float32), side, out=(runs, buffers))
+    _merge(device, count * side * side * (shares > 1), out=(buffers,))
+    _read_row(device, count * side, buffers, out=(shown,))
+    return shown
 
 
 @Kernel
-def _splat(lane: int, points: Array, cameras: Array, runs: Array, buffers: Array, shown: Array) -> None:
-    """A pixel holds its point's depth above the point's number, so that the least is the nearest."""
-    side, count, nearest = shown.shape[1], points.shape[0] // 3, buffers[lane]
-    for i in range(lane, cameras.shape[0], buffers.shape[0]):
-        for cell in range(side * side):
-            nearest[cell] = _EMPTY
-        # In runs, since projecting can be vectorised and drawing cannot.
-        for first in range(0, count, _RUN):
-            run, cells, depths = points[3 * first : 3 * min(first + _RUN, count)], runs[lane, 0], runs[lane, 1]
-            _project_run(run, cameras[i], side, cells, depths)
-            for j in range(run.shape[0] // 3):
-                at = np.uint32(cells[j])
-                nearest[at] = min(nearest[at], (np.int64(depths[j]) << 32) + first + j + 1)
-        for row in range(side):
-            here, out = nearest[row * side : (row + 1) * side], shown[i, row]
-            for column in range(side):
-                out[column] = (here[column] & _INDEX) - 1
-            if 0 < row < side - 1:
-                _close_gaps(nearest[(row - 1) * side : row * side], here, nearest[(row + 1) * side :], out)
+def _splat(job: int, points: Array, cameras: Array, side: int, runs: Array, buffers: Array) -> None:
+    """A pixel holds its point's depth above the point's number, less `_EMPTY`, so that the least is the nearest."""
+    i, share, count = job // buffers.shape[1], job % buffers.shape[1], points.shape[0] // 3
+    nearest, cells, depths = buffers[i, share], runs[job, 0], runs[job, 1]
+    # In runs, since projecting can be vectorised and drawing cannot.
+    for first in range(share * _RUN, count, buffers.shape[1] * _RUN):
+        run = points[3 * first : 3 * min(first + _RUN, count)]
+        _project_run(run, cameras[i], side, cells, depths)
+        for j in range(run.shape[0] // 3):
+            at = np.uint32(cells[j])
+            nearest[at] = min(nearest[at], (np.int64(depths[j]) << 32) + first + j + 1 - _EMPTY)
+
+
+@Kernel
+def _merge(job: int, buffers: Array) -> None:
+    i, at = job // (buffers.shape[2] - 1), job % (buffers.shape[2] - 1)
+    for share in range(1, buffers.shape[1]):
+        buffers[i, 0, at] = min(buffers[i, 0, at], buffers[i, share, at])
+
+
+@Kernel.light(2000)
+def _read_row(job: int, buffers: Array, shown: Array) -> None:
+    side = shown.shape[1]
+    i, row = job // side, job % side
+    nearest, out = buffers[i, 0], shown[i, row]
+    here = nearest[row * side : (row + 1) * side]
+    for column in range(side):
+        out[column] = (here[column] & _INDEX) - 1
+    if 0 < row < side - 1:
+        _close_gaps(nearest[(row - 1) * side : row * side], here, nearest[(row + 1) * side :], out)
 
 
 @inlined

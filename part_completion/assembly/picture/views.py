@@ -6,7 +6,6 @@ distance; and where the origin lies on the canvas. So the lens can change while 
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -15,11 +14,12 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from part_completion.assembly.picture.reference import SIDE, Reference
-from part_completion.assembly.picture.rendering import pick_covered
+from part_completion.assembly.picture.known import Known
+from part_completion.assembly.picture.pixels import picked, taken
+from part_completion.assembly.picture.reference import PIXELS, SIDE, Reference
 from part_completion.assembly.picture.splatting import splat
-from part_completion.geometry.kernel import Device, Kernel
-from part_completion.geometry.poses import unit
+from part_completion.assembly.picture.view_scores import agreements, samples_of
+from part_completion.geometry.kernel import Device, Resident, fetched
 from part_completion.results import Array
 
 YAW, PITCH, ROLL, SCALE, PERSPECTIVE, U, V = range(7)
@@ -33,8 +33,6 @@ _HIGHEST = np.array([np.inf, 1.4, np.inf, np.inf, 0.9, np.inf, np.inf])
 UPRIGHT, UPSIDE_DOWN, ON_ITS_SIDES = (0,), (1,), (2, 3, 4, 5)
 ALL_ROUND = np.radians(list(product(range(0, 360, 15), (8, 22, 38, 58))))  # yaws and pitches
 USUAL_PERSPECTIVE = 0.35  # a product is mostly pictured from about three times its length
-_OUTLINE_WORTH = 3.0  # pixels of area, for each pixel of outline that lies on the picture's
-_NORMAL_CLASSES = unit(np.array([n for n in product((-1, 0, 1), repeat=3) if n > (0, 0, 0)], np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +80,7 @@ class View:
 @dataclass(frozen=True, eq=False)
 class ViewFitter:
     reference: Reference
-    points: Array  # (N, 3) float32; any first few thousand are spread over the whole
-    normals: Array  # (N, 3) float32, of either sign
-    device: Device
+    known: Known
     pitch: float | None = None  # if it is predicted. A flat thing seen square on would else fill any outline
 
     def search(self, attitudes: tuple[int, ...], keep: int, angles: Array = ALL_ROUND) -> list[View]:
@@ -114,7 +110,7 @@ class ViewFitter:
         """Scale and shift each view. What is built lies inside the picture's box, and mostly touches some sides."""
         numbers[:, SCALE], numbers[:, U:] = 0, self.reference.centre
         cameras = _cameras(which, numbers, self.reference.centre)
-        scaled = cameras[:, :, :3] @ self.points[:400].T + cameras[:, :, 3:]
+        scaled = cameras[:, :, :3] @ self.known.points[:400].T + cameras[:, :, 3:]
         offsets = scaled[:, :2] / scaled[:, 2:] - self.reference.centre[:, None]
         low, high = offsets.min(axis=2)[:, None], offsets.max(axis=2)[:, None]
         covered = np.argwhere(self.reference.mask)[:, ::-1]
@@ -128,51 +124,26 @@ class ViewFitter:
         return tries[np.arange(len(tries)), scores.argmax(axis=1)]
 
     def _outlined(self, which: Array, numbers: Array, side: int, count: int, reach: float) -> Array:
-        _, shown, outline = self._drawn(which, numbers, side)
-        picks = pick_covered(outline, count)[0]
-        points = self.points[np.take_along_axis(shown.reshape(len(shown), -1), picks, axis=1)].swapaxes(1, 2)
-        pixels = np.stack([picks % side, picks // side], axis=1) * SIDE / side
-        return _onto_outline(self.reference, which, numbers, points, pixels, reach, SIDE / side)
+        device, shown = self.known.device, self._drawn(which, numbers, side)[1]
+        picks = picked(device, shown, count, -1, outline=True)[0]
+        points = self.known.points[taken(device, shown.reshape(len(shown), side * side, 1), picks)[..., 0]]
+        pixels = np.stack(np.divmod(fetched(picks), side)[::-1], axis=1) * SIDE / side
+        return _onto_outline(self.reference, which, numbers, points.swapaxes(1, 2), pixels, reach, SIDE / side)
 
-    def _drawn(self, which: Array, numbers: Array, side: int) -> tuple[Array, Array, Array]:
-        """The cameras at `side` pixels, the point that each pixel shows, and the outline."""
+    def _drawn(self, which: Array, numbers: Array, side: int) -> tuple[Array, Resident]:
+        """The cameras at `side` pixels, and the point that each pixel shows."""
         cameras = _cameras(which, numbers, self.reference.centre)
         cameras[:, :2] *= side / SIDE
-        shown = splat(self.points[: 5 * side * side], cameras, side, self.device)
-        return cameras, shown, _outlines(shown >= 0)
+        return cameras, splat(self.known.on_device[0][: 5 * side * side], cameras, side, self.known.device)
 
-    def _samples(self, which: Array, numbers: Array, side: int, count: int) -> Array:
-        """(B, M, 9): points that show in each view, their normals, area, outline, and how each pairs with the last."""
-        cameras, shown, outline = self._drawn(which, numbers, side)
-        covered = shown >= 0
-        rng, shown = np.random.default_rng(0), shown.reshape(len(shown), -1)
-        picks, each = pick_covered(covered, count)
-        area = np.take_along_axis(shown, picks, axis=1)[:, rng.permutation(count)]
-        classes = np.abs(self.normals.take(area.ravel(), axis=0) @ _NORMAL_CLASSES.T).argmax(axis=1).astype(np.int8)
-        # In twos of like normal, the twos at random: neighbours then test both like and unlike faces.
-        order = classes.reshape(area.shape).argsort(axis=1, kind="stable")
-        area = np.take_along_axis(area, order, axis=1).reshape(len(area), -1, 2)
-        area = area[:, rng.permutation(count // 2)].reshape(len(area), -1)
-        picks, length = pick_covered(outline, count // 3)
-        chosen = np.hstack([area, np.take_along_axis(shown, picks, axis=1)])
+    def _samples(self, which: Array, numbers: Array, side: int, count: int) -> Resident:
+        cameras, shown = self._drawn(which, numbers, side)
+        return samples_of(self.known, shown, cameras[:, 2, :3], np.exp(numbers[:, SCALE]) * side / SIDE, count)
 
-        samples = np.zeros((*chosen.shape, 9), np.float32)
-        samples[..., :3], samples[..., 3:6] = self.points.take(chosen, axis=0), self.normals.take(chosen, axis=0)
-        normals, scale = samples[:, :count, 3:6], np.exp(numbers[:, SCALE, None]) * side / SIDE
-        slant = np.abs(normals @ cameras[:, 2, :3, None])[..., 0] + 0.25
-        # The rim of a coarse drawing is only half covered.
-        each = np.maximum(each - 0.4 * length / 3, 0.3 * each)
-        samples[:, :count, 6] = each[:, None] / scale**2 / slant
-        samples[:, count:, 7] = _OUTLINE_WORTH * length[:, None] / scale
-        like = np.abs(np.einsum("ijk,ijk->ij", normals[:, 1:], normals[:, :-1]))
-        samples[:, 1:count, 8] = np.where(like > 0.9, 1, -1) * np.where(np.arange(1, count) % 2, like > 0.9, like < 0.5)
-        return samples
-
-    def _score(self, which: Array, tries: Array, samples: Array, reach: float) -> Array:
-        cameras = _cameras(which[:, None], tries, self.reference.centre).reshape(-1, 3, 4).astype(np.float32)
-        scores = np.zeros(len(cameras))
-        inputs = samples, cameras, np.exp(tries[..., SCALE]).ravel(), self.reference.outside, self.reference.grey
-        _agreement(self.device, len(cameras), *inputs, float(reach), out=(scores,))
+    def _score(self, which: Array, tries: Array, samples: Resident, reach: float) -> Array:
+        cameras = _cameras(which[:, None], tries, self.reference.centre).reshape(-1, 3, 4)
+        scales = np.exp(tries[..., SCALE]).ravel()
+        scores = agreements(self.reference, samples, cameras, scales, reach, self.known.device)
         odd = (tries[..., ROLL] / 0.25) ** 2 + (np.maximum(-tries[..., PITCH], 0) / 0.4) ** 2
         odd += 0.3 * (tries[..., PERSPECTIVE] - USUAL_PERSPECTIVE) ** 2
         if self.pitch is not None:
@@ -180,22 +151,20 @@ class ViewFitter:
         return scores.reshape(tries.shape[:2]) / np.count_nonzero(self.reference.mask) - odd
 
 
-def refitted(reference: Reference, views: list[View], nearness: Array, reach: float) -> list[View]:
-    """Each view, moved so that the outline of the (B, SIDE, SIDE) 1 / z drawn in it lies on the picture's."""
-    picks = pick_covered(_outlines(nearness > 0), 400)[0]
-    pixels = np.stack([picks % SIDE, picks // SIDE], axis=2)
-    near = np.maximum(np.take_along_axis(nearness.reshape(len(views), -1), picks, axis=1), 1e-3)[..., None]
+def refitted(
+    reference: Reference, views: list[View], drawn: list[Resident], reach: float, device: Device
+) -> list[View]:
+    """Each view, moved so that the outline of the canvas of 1 / z `drawn` in it lies on the picture's."""
+    picks = [picked(device, each.reshape(1, SIDE, SIDE), 400, outline=True)[0] for each in drawn]
+    pixels = np.stack(np.divmod(np.vstack([*map(fetched, picks)]), SIDE)[::-1], axis=2)
+    near = np.vstack([taken(device, each.reshape(1, PIXELS, 1), at) for each, at in zip(drawn, picks, strict=True)])
+    near = np.maximum(near, 1e-3)
     points = np.array(
         [view.eye + view.rays(at) / n for view, at, n in zip(views, pixels, near, strict=True)], np.float32
     )
     which, numbers = np.array([view.attitude for view in views]), np.array([view.numbers for view in views])
     numbers = _onto_outline(reference, which, numbers, points.swapaxes(1, 2), pixels.swapaxes(1, 2), reach, 1)
     return [replace(view, numbers=own) for view, own in zip(views, numbers, strict=True)]
-
-
-def _outlines(covered: Array) -> Array:
-    padded = np.pad(covered, ((0, 0), (1, 1), (1, 1)))
-    return covered & ~(padded[:, 2:, 1:-1] & padded[:, :-2, 1:-1] & padded[:, 1:-1, 2:] & padded[:, 1:-1, :-2])
 
 
 def _onto_outline(
@@ -268,33 +237,3 @@ def _distinct(which: Array, numbers: Array, scores: Array) -> list[int]:
         if not same[index, kept].any():
             kept.append(index)
     return kept
-
-
-@Kernel
-def _agreement(
-    i: int, samples: Array, cameras: Array, scales: Array, outside: Array, grey: Array, reach: float, scores: Array
-) -> None:
-    """Area inside the outline, in which like normals have like shades and unlike ones do not. It needs no light."""
-    mine, c, limit = samples[i * samples.shape[0] // cameras.shape[0]], cameras[i], outside.shape[0] - 1.001
-    total, last_shade, last_inside = 0.0, 1.0, 0.0
-    for j in range(mine.shape[0]):
-        x, y, z = mine[j, 0], mine[j, 1], mine[j, 2]
-        nearness = 1 / max(c[2, 0] * x + c[2, 1] * y + c[2, 2] * z + c[2, 3], 0.1)
-        u = min(max((c[0, 0] * x + c[0, 1] * y + c[0, 2] * z + c[0, 3]) * nearness, 0.0), limit)
-        v = min(max((c[1, 0] * x + c[1, 1] * y + c[1, 2] * z + c[1, 3]) * nearness, 0.0), limit)
-        row, column = int(v), int(u)
-        du, dv = u - column, v - row
-        out = (outside[row, column] * (1 - du) + outside[row, column + 1] * du) * (1 - dv)
-        out += (outside[row + 1, column] * (1 - du) + outside[row + 1, column + 1] * du) * dv
-        beyond = min(max(out / reach, 0.0), 1.0)
-        if mine[j, 7] > 0:
-            total += mine[j, 7] * scales[i] * (max(1 - abs(out / reach + 0.4) / 1.5, 0.0) - beyond)
-            continue
-        shade = grey[int(v + 0.5), int(u + 0.5)]
-        change = (shade - last_shade) / (0.05 * (shade + last_shade))
-        alike = min(1 - beyond, last_inside) / (1 + change * change)
-        slant = math.fabs(c[2, 0] * mine[j, 3] + c[2, 1] * mine[j, 4] + c[2, 2] * mine[j, 5]) + 0.25
-        worth = 0.4 - 2.4 * beyond + mine[j, 8] * alike * (1.2 if mine[j, 8] > 0 else 1.5)
-        total += mine[j, 6] * scales[i] * scales[i] * slant * worth
-        last_shade, last_inside = shade, 1 - beyond
-    scores[i] = total

@@ -14,13 +14,15 @@ from part_completion.assembly.network.inputs import (
     OBSERVATION,
     SHAPE_POINTS,
     Withheld,
+    difference_layers,
     facing_turn,
     observe,
     stance_shapes,
 )
 from part_completion.assembly.picture.candidates import Candidate
 from part_completion.assembly.picture.difference import Difference
-from part_completion.assembly.picture.drawing import Drawing, Known
+from part_completion.assembly.picture.drawing import Drawing
+from part_completion.assembly.picture.known import Known
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.splatting import splat
 from part_completion.assembly.picture.views import PIXEL_STEPS, View
@@ -105,11 +107,12 @@ def _sample(
     view, *picture = photograph([Mesh((p.vertices - origin) / size, p.faces) for p in pieces], rng, rng.random() < 0.6)
     reference, filmed = Reference.of(*picture), rng.random() < 0.35
     fitted = View(0, view.numbers + PIXEL_STEPS * rng.normal(size=7) * rng.choice([0.1, 0.4, 1.0]), view.centre)
-    drawing = Drawing.of(Known(kept[:, :3].copy(), kept[:, 3:], kept[:0, :3], True), fitted, "cpu")
+    drawing = Drawing.of(Known(kept[:, :3].copy(), kept[:, 3:], kept[:0, :3]), fitted)
     difference = Difference.of(reference, drawing, drawing.light(reference, fitted), rng.uniform(0.07, 0.2))
     withheld: Withheld = rng.choice(["", "picture", "difference"], p=[0.86, 0.07, 0.07])
     middle = -origin / size * (rng.random(3) < 0.85)
-    seen = observe(reference, fitted, difference, _filmed(kept, rng) if filmed else kept, middle, withheld)
+    seen = observe(reference, fitted, _filmed(kept, rng) if filmed else kept, middle, withheld)
+    seen["difference"] = difference_layers(difference, fitted, withheld)
 
     sample, turn = np.zeros((), SAMPLE), facing_turn(fitted)
     for name in OBSERVATION.names or ():
