@@ -17,8 +17,8 @@ _CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T * 2 - 1
 def sprites_of(candidates: Candidates, which: Array, cameras: Array, count: int) -> Resident:
     """(B, count, 7) points spread over what shows of each candidate in its camera, for `rendering.estimate`."""
     device, cameras = candidates.device, cameras.copy()
-    corners = (candidates.halves[which, None] * _CORNERS) @ cameras[..., :3].swapaxes(1, 2) + cameras[:, None, :, 3]
-    corners = corners[..., :2] / np.maximum(corners[..., 2:], 0.05)
+    scaled = (candidates.halves[which, None] * _CORNERS) @ cameras[..., :3].swapaxes(1, 2) + cameras[:, None, :, 3]
+    corners = scaled[..., :2] / np.maximum(scaled[..., 2:], 0.05)
     low, zoom = corners.min(axis=1), (_SIDE - 1) / np.maximum(np.ptp(corners, axis=1), 2)
     cameras[:, :2] = zoom[..., None] * (cameras[:, :2] - low[..., None] * cameras[:, 2:])
     near, face = draw(candidates.triangles, candidates.spans[which], cameras, _SIDE, device)
