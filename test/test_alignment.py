@@ -28,9 +28,8 @@ TOP, SHELF = box((-0.5, -0.3, 0.3), (0.5, 0.3, 0.35)), box((-0.41, -0.27, -0.15)
 RAIL = box((-0.5, 0.26, 0.35), (0.5, 0.3, 0.45))  # so that it has a front and a back
 
 
-def table_without(missing, rng):
+def table_without(missing, rng, whole=(*LEGS, TOP, SHELF, RAIL)):
     """The puzzle, and the missing parts in their places."""
-    whole = [*LEGS, TOP, SHELF, RAIL]
     built = Mesh.joined([each for each in whole if each not in missing])
     points, faces = built.sample(9000, rng)
     surface = Surface(points, built.normals[faces], np.zeros((9000, 3), np.uint8), np.zeros(9000, int))

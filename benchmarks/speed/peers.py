@@ -15,7 +15,6 @@ from benchmarks.speed.pytorch3d_peer import SIDE, ask_pytorch3d
 from part_completion import Frame, Kit, Settings
 from part_completion.assembly.picture import rendering as hypotheses
 from part_completion.evaluation.shapes import SAMPLES, chamfer
-from part_completion.geometry.kernel import lanes_of
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import inverse, orbit, transform
 from part_completion.geometry.raster import pinhole
@@ -108,11 +107,11 @@ def _drawn_by_us(meshes: list[Mesh], poses: np.ndarray, bench: Bench) -> float:
     whole, ends = Mesh.joined(meshes), np.cumsum([0, *(len(mesh.faces) for mesh in meshes)])
     spans, poses = np.tile(np.c_[ends[:-1], ends[1:]], (len(poses), 1)), np.repeat(poses, len(meshes), axis=0)
     views = pinhole(SIDE, SIDE, _FOCAL) @ inverse(poses)[:, :3], poses[:, :3, 3].copy(), np.full((len(poses), 4), 0.5)
-    lanes = lanes_of(bench.device)
-    out = np.zeros((lanes, SIDE, SIDE), "f4"), np.zeros((lanes, SIDE, SIDE), "i4"), np.zeros((len(spans), 3))
+    near, face = hypotheses.buffers(bench.device, SIDE)
+    lanes, out = len(near), (near, face, np.zeros((len(spans), SIDE // near.shape[1], 3)))
     inputs = whole.vertices[whole.faces], whole.normals, spans, *views, np.zeros((SIDE, SIDE, 5), np.float32), 0.05
     seconds = timed(hypotheses.compare, bench.device, lanes, *inputs, out=out)
-    assert np.median(out[2][:, hypotheses.SHOWN]) > 100
+    assert np.median(out[2][..., hypotheses.SHOWN].sum(axis=1)) > 100
     return seconds / len(spans)
 
 

@@ -11,13 +11,13 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy.spatial import cKDTree
 
 from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.edge_fit import FAT, SHARED, SHARP, EdgeFit
 from part_completion.assembly.picture.edges import Backdrop, picture_field
-from part_completion.assembly.picture.joints import Joints, face_tree
+from part_completion.assembly.picture.faces import Faces, face_keys
+from part_completion.assembly.picture.joints import Joints
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.views import PERSPECTIVE, PIXEL_STEPS, ROLL, USUAL_PERSPECTIVE, View
 from part_completion.geometry.kernel import Resident
@@ -28,6 +28,7 @@ _STAGES, _STEPS = ((2 * SHARP, 2.5), (SHARP, 1.0)), 4  # each stage's blur, and 
 # One over each unknown's variance beforehand. Roll and lens are held to the usual, and the rest where they start.
 _VIEW_FIRMNESS = np.array([1e-3, 1e-3, 0.09, 1e-3, 0.025, 1e-3, 1e-3, 6])
 _PART_FIRMNESS = np.repeat([0.025**-2, 0.15**-2], 3)
+_FIRM = 400  # times as much, for a part that lies on its twin
 _LEAST_TRUST = 0.15
 
 
@@ -45,20 +46,20 @@ class Aligner:
     candidates: Candidates
     built: Built
 
-    def aligned(self, backdrop: Backdrop, view: View, which: Array, poses: Array) -> Alignment:
+    def aligned(self, backdrop: Backdrop, view: View, which: Array, poses: Array, firm: list[bool]) -> Alignment:
         """Gauss-Newton with robust weights."""
         scan, device = self.built.scan, self.candidates.device
         trust = np.append(1, self.built.trust(self.reference, view))
         symmetries = np.array([np.eye(4), *(each.pose for each in self.built.symmetries)])[trust > _LEAST_TRUST]
         trust, parts = trust[trust > _LEAST_TRUST], [self.candidates.each[index] for index in which]
-        firmness = np.append(_VIEW_FIRMNESS, np.tile(_PART_FIRMNESS, len(parts)))
+        firmness = np.append(_VIEW_FIRMNESS, np.outer(np.where(firm, _FIRM, 1), _PART_FIRMNESS))
         moved = np.zeros(len(firmness))
         moved[ROLL] = view.numbers[ROLL] / PIXEL_STEPS[ROLL]
         moved[PERSPECTIVE] = (view.numbers[PERSPECTIVE] - USUAL_PERSPECTIVE) / PIXEL_STEPS[PERSPECTIVE]
 
         for blur, slack in _STAGES:
             edges = backdrop.edges(self.candidates, which, poses, blur)
-            joints = Joints.of(scan, self._tree, symmetries, trust, parts, poses)
+            joints = Joints.of(scan, self._faces, symmetries, trust, parts, poses)
             fit = EdgeFit.of(edges, view, poses, self._fields[blur], blur, scan.filmed, device)
             step = np.zeros(len(moved))
             for _ in range(_STEPS):
@@ -94,5 +95,5 @@ class Aligner:
         return {blur: picture_field(self.reference, blur, self.candidates.device) for blur, _ in _STAGES}
 
     @cached_property
-    def _tree(self) -> cKDTree:
-        return face_tree(self.built.scan.points, self.built.scan.normals)
+    def _faces(self) -> Faces:
+        return Faces.of(face_keys(self.built.scan.points, self.built.scan.normals))

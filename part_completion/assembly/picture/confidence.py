@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
+from part_completion.assembly.picture.merit import lead
 from part_completion.assembly.picture.pixels import as_image
 from part_completion.assembly.picture.placing import Placed
 from part_completion.assembly.picture.puzzle import Guess, Puzzle
@@ -102,13 +103,13 @@ class Confidence:
     def _margins(self, part: Placed) -> tuple[float, float]:
         """Its lead over the best answer that has the part a little elsewhere, and the best that has it nowhere near."""
         near = far = _LEAD
-        contests: list[tuple[Sequence[Placed], float]] = [((rival,), lead) for rival, lead in part.rivals]
-        contests += [(rival.parts, self.guess.score - rival.score) for rival in self.rivals]
-        for parts, lead in sorted(((parts, max(lead, 0.0)) for parts, lead in contests), key=lambda each: each[1]):
-            if lead >= max(near, far):
+        contests: list[tuple[Sequence[Placed], float]] = [((rival,), ahead) for rival, ahead in part.rivals]
+        contests += [(rival.parts, lead(self.guess, rival)) for rival in self.rivals]
+        for parts, ahead in sorted(((parts, max(ahead, 0.0)) for parts, ahead in contests), key=lambda each: each[1]):
+            if ahead >= max(near, far):
                 break
             apart = min((self._apart(part, other) for other in parts), default=np.inf)
-            near, far = min(near, lead) if _SAME < apart <= _FAR else near, min(far, lead) if apart > _FAR else far
+            near, far = min(near, ahead) if _SAME < apart <= _FAR else near, min(far, ahead) if apart > _FAR else far
         return near, far
 
     def _apart(self, a: Placed, b: Placed) -> float:

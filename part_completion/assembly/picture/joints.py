@@ -5,27 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from part_completion.assembly.picture.axes import squared_up
 from part_completion.assembly.picture.candidates import FACE_POINTS, SIDE_POINTS, Candidate
+from part_completion.assembly.picture.faces import Faces, face_keys
 from part_completion.assembly.picture.scan import Scan
 from part_completion.geometry.poses import unit
 from part_completion.results import Array
 
 _REACH = 0.05
-_TILT_WORTH = 0.12  # the distance that counts as much as a radian between two normals
 # For faces that meet, then for those that a symmetry pairs: one over a side's variance, the gap from which a pair
 # is doubted, and the pairs at which a side counts half.
 _KINDS = np.array([[0.005**-2, 0.0035, 4], [0.0033**-2, 0.0063, 16]])
 _SQUARING = np.repeat([0, 0.007**-2], 3)
-
-
-def face_tree(points: Array, normals: Array) -> cKDTree:
-    """Finds the nearest point on a face that is about parallel, whichever way it looks."""
-    return cKDTree(_keys(points, normals), balanced_tree=False, compact_nodes=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +39,8 @@ class Joints:
 
     @classmethod
     def of(
-        cls, scan: Scan, tree: cKDTree, symmetries: Array, trust: Array, parts: Sequence[Candidate], poses: Array
+        cls, scan: Scan, scanned: Faces, symmetries: Array, trust: Array, parts: Sequence[Candidate], poses: Array
     ) -> Joints:
-        """`tree` is the scan's `face_tree`."""
         turns, centres = poses[:, :3, :3].swapaxes(1, 2), poses[:, :3, 3]
         surfaces = np.reshape([part.faces for part in parts], (len(parts), FACE_POINTS, 6))
         points, normals = surfaces[..., :3] @ turns + centres[:, None], surfaces[..., 3:] @ turns
@@ -54,19 +48,17 @@ class Joints:
         carried = symmetries[:, :3, :3].swapaxes(1, 2)
         images = (own @ carried + symmetries[:, None, :3, 3]).reshape(-1, 3)
         facing = (own_normals @ carried).reshape(-1, 3)
-        keys, sides = _keys(images, facing), np.arange(len(images)) // SIDE_POINTS
+        sides = np.arange(len(images)) // SIDE_POINTS
+        keys, others = face_keys(images, facing, sides // 6), np.full(len(images), -1)
 
-        distances, nearest = tree.query(keys, distance_upper_bound=_REACH)
-        met, met_normals = (each.take(nearest, axis=0, mode="clip") for each in (scan.points, scan.normals))
-        others = np.full(len(keys), -1)
-        for index in range(len(parts) if len(parts) * len(symmetries) > 1 else 0):
-            within = (images > points[index].min(axis=0) - _REACH) & (images < points[index].max(axis=0) + _REACH)
-            asked = np.flatnonzero(within.all(axis=1) & (sides // 6 != index))
-            apart, nearest = face_tree(points[index], normals[index]).query(keys[asked], distance_upper_bound=_REACH)
-            nearer = apart < distances[asked]
-            asked, nearest = asked[nearer], nearest[nearer]
-            distances[asked], others[asked] = apart[nearer], index
-            met[asked], met_normals[asked] = points[index, nearest], normals[index, nearest]
+        distances, nearest = scanned.nearest(keys, np.full(len(keys), _REACH))
+        met, met_normals = scan.points[nearest], scan.normals[nearest]
+        if len(parts) * len(symmetries) > 1:
+            points, normals = points.reshape(-1, 3), normals.reshape(-1, 3)
+            placed = Faces.of(face_keys(points, normals, np.arange(len(points)) // FACE_POINTS))
+            distances, nearest = placed.nearest(keys, distances)
+            nearer, nearest = nearest >= 0, nearest[nearest >= 0]
+            met[nearer], met_normals[nearer], others[nearer] = points[nearest], normals[nearest], nearest // FACE_POINTS
 
         # A scan's feet are cut off with the floor, so a face that is near the floor is paired with that instead.
         if np.isfinite(scan.floor):
@@ -75,7 +67,7 @@ class Joints:
             met[feet, 2], distances[feet], others[feet] = scan.floor, 0, -1
 
         cosines = np.einsum("ij,ij->i", facing, met_normals)
-        kept = np.flatnonzero(np.isfinite(distances) & (np.abs(cosines) > 0.95))
+        kept = np.flatnonzero((distances < _REACH) & (np.abs(cosines) > 0.95))
         across = unit(facing[kept] * np.sign(cosines[kept, None]) + (0.3 if scan.filmed else 1) * met_normals[kept])
         sides, others, met, rows = sides[kept], others[kept], met[kept], np.arange(len(kept))
         owners, back = sides // 6 % len(parts), np.einsum("ijk,ik->ij", carried[kept // len(own)], across)
@@ -89,12 +81,11 @@ class Joints:
 
     def equations(self, step: Array, slack: float) -> tuple[Array, Array]:
         """The normal equations that close the narrow gaps, and square up what is nearly square."""
-        gaps, symmetry = self.gaps + self.slopes @ step, self.sides // (6 * len(self.tilts))
-        strengths, widths, fewest = _KINDS[np.minimum(symmetry, 1)].T
+        gaps, (strengths, widths, fewest) = self.gaps + self.slopes @ step, self._kinds
         closeness = _robust(gaps, widths * slack)
         # A side counts as one measurement, however many of its points are paired.
         shares = closeness / (self._by_side(closeness).ravel()[self.sides] + fewest)
-        weighted = self.slopes.T * (shares * strengths * self.trust[symmetry] / slack)
+        weighted = self.slopes.T * (shares * strengths / slack)
         tilts = np.hstack([0 * self.tilts, self.tilts]).ravel() + step
         squaring = np.tile(_SQUARING, len(self.tilts)) * _robust(tilts, 0.015 * slack) / slack**2
         return weighted @ self.slopes + np.diag(squaring), weighted @ gaps + squaring * tilts
@@ -106,6 +97,12 @@ class Joints:
         carried = carried.mean(axis=2) / SIDE_POINTS * self.trust[1:, None]
         return {"joined": (met / (met + 3)).sum(axis=1), "carried": carried.max(axis=0, initial=0)}
 
+    @cached_property
+    def _kinds(self) -> tuple[Array, Array, Array]:
+        symmetry = self.sides // (6 * len(self.tilts))
+        strengths, widths, fewest = _KINDS.T.take(np.minimum(symmetry, 1), axis=1)
+        return strengths * self.trust[symmetry], widths, fewest
+
     def _by_side(self, values: Array) -> Array:
         shape = len(self.trust), len(self.tilts), 6
         return np.bincount(self.sides, values, math.prod(shape)).reshape(shape)
@@ -113,7 +110,3 @@ class Joints:
 
 def _robust(errors: Array, width: Array | float) -> Array:
     return 1 / (1 + (errors / width) ** 2) ** 2
-
-
-def _keys(points: Array, normals: Array) -> Array:
-    return np.hstack([points, _TILT_WORTH * np.abs(normals)])

@@ -50,7 +50,6 @@ WEIGHTS = {
 _MEASURES = *MEASURES, "expected", "boxed", "retrieved"
 _MEASURE_WEIGHTS = np.array([WEIGHTS[name] for name in _MEASURES])
 _SHARE, _WRONG_SHARE = 0.5, -1.5
-_LANES = {"cpu": 4, "cuda": 2048}  # bands that are drawn at once
 
 
 def weighed(features: dict[str, Array]) -> Array:
@@ -130,9 +129,7 @@ class Judge:
 
     @cached_property
     def _buffers(self) -> tuple[Resident, Resident]:
-        """A z-buffer and its faces for each lane of `rendering.compare`, which leaves them clear."""
-        shape = _LANES[self._device], rendering.band_of(self._device, SIDE), SIDE
-        return zeros(self._device, shape, np.float32), zeros(self._device, shape, np.int32)
+        return rendering.buffers(self._device, SIDE)
 
     @property
     def _device(self) -> Device:

@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 
+from part_completion.assembly.picture.foresight import foreseen_wholes
 from part_completion.assembly.picture.placing import (
     Placed,
     assessed,
@@ -43,6 +44,7 @@ class Loop:
     """The same loop with every step checked by rendering, several guesses kept, and early choices revisited."""
 
     puzzle: Puzzle
+    imaginative: bool = False  # if no view suits, seek one for what the network imagines
 
     def run(self, views: list[View]) -> tuple[Guess, list[Guess]]:
         """The answer, and all the whole answers that were tried."""
@@ -54,6 +56,8 @@ class Loop:
             tried = [guess.view for guess in first]
             later = [guess for guess in chain(*self._starts(views, np.inf)) if guess.view not in tried][:4]
             answers += self._completed(later) if later else []
+        if self.imaginative and _leading(answers, 1, 0)[0].residual > _EXPLAINED * puzzle.reference.noise:
+            answers += self._imagined(views[0])
         answers += self._in_its_light(max(answers, key=lambda guess: guess.score), first, answers)
         answers = _leading(answers, 10, 3)
         puzzle.tolerate(answers[0])
@@ -61,8 +65,15 @@ class Loop:
         apart = [each for each in answers if not puzzle.alike(each.view, answers[0].view)]
         tied = bool(apart) and puzzle.covered(answers[0]) > _MUCH and apart[0].view.score > answers[0].view.score - _TIE
         revision = Revision(puzzle)
-        best = revision.best_of(_leading(answers[:1] + apart, 2, 3 if tied else 0.6))
-        return best, answers + revision.tried
+        best = revision.best_of(_leading(answers[:1] + apart, 2, 3 if tied else 0.6), answers)
+        return best, revision.tried
+
+    def _imagined(self, view: View) -> list[Guess]:
+        """Answers that structure alone suggests, and those that the loop then finds in their views."""
+        puzzle, wholes = self.puzzle, foreseen_wholes(self.puzzle, view)
+        unlike = [a for i, a in enumerate(wholes) if not any(puzzle.alike(a.view, b.view) for b in wholes[:i])]
+        puzzle.patience = max(puzzle.patience, 3)
+        return wholes + self._completed([puzzle.scored(each.view, (), each.light) for each in unlike])
 
     def _in_its_light(self, best: Guess, starts: list[Guess], answers: list[Guess]) -> list[Guess]:
         """Answers in a view that suits the scan as well, but failed: a large missing part may have misled its light."""

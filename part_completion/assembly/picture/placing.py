@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -21,7 +21,9 @@ Scored = tuple[Array, Array, Array]  # candidates, their poses, and their scores
 _NUDGE, _REPEAT = 0.03, -1e9
 # For each round of refinement: the places kept, the first step, the steps taken, and how coarsely they are scored.
 _WIDE, _NARROW = ((48, 0.04, 5, 3), (20, 0.02, 6, 2)), ((10, 0.03, 6, 2),)
+_ALONE = (20, 0.04, 5, 3), (8, 0.02, 6, 2)
 _STANCES_IN_SIGHT, _HOPEFUL, _FINALISTS = 64, 3500, 12
+_SOUGHT_ALONE = 12  # candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +35,17 @@ class Placed:
     gain: float = 0.0  # pixels that it explains, less those that it gets wrong
     features: dict[str, float] = field(default_factory=dict)  # of which `fitted` is a weighted sum
     signs: dict[str, float] = field(default_factory=dict)  # of how well it is fixed, once it has been aligned
+    firm: bool = False  # the scan fixes it better than the picture could
     rivals: tuple[tuple[Placed, float], ...] = ()  # what else was found for its turn, and its lead over each
 
     @property
     def score(self) -> float:
         return self.pictured + self.fitted
+
+    @property
+    def twinned(self) -> bool:
+        """It lies exactly on the image of something in the scan."""
+        return self.signs.get("twinned", 0) > 0.7
 
     @property
     def convincing(self) -> bool:
@@ -52,8 +60,24 @@ def propose(judge: Judge, allowed: Sequence[int], widely: bool = True) -> list[P
         found.append(_drawn(judge, *proposals.on_orphans(judge, allowed)))
     if judge.expectation is not None:
         found.append(_drawn(judge, judge.expectation.which, judge.expectation.poses))
+    return _refined(judge, found, _WIDE if widely else _NARROW)
+
+
+def each_at_its_best(judge: Judge, allowed: Sequence[int]) -> list[Placed]:
+    """A wide search for each candidate alone, so that neither the others nor the network crowd it out. Best first."""
+    blind, found = replace(judge, expectation=None), []
+    if len(allowed) > _SOUGHT_ALONE:
+        which, _, scores = map(np.concatenate, zip(*_square_and_leaning(blind, allowed), strict=True))
+        allowed = list(dict.fromkeys(which[np.argsort(-scores)]))[:_SOUGHT_ALONE]
+    for index in allowed:
+        rough = [*_square_and_leaning(blind, [index]), _drawn(blind, *proposals.on_orphans(blind, [index]))]
+        found += polish(blind, _refined(blind, rough, _ALONE))[:2]
+    return sorted(found, key=lambda part: -part.score)[:10]
+
+
+def _refined(judge: Judge, found: list[Scored], stages: tuple[tuple[int, float, int, int], ...]) -> list[Placed]:
     which, poses, scores = map(np.concatenate, zip(*found, strict=True))
-    for count, step, rounds, coarseness in _WIDE if widely else _NARROW:
+    for count, step, rounds, coarseness in stages:
         kept = _varied(which, poses, scores, count, 2 * step)
         which, poses = which[kept], poses[kept]
         scored = _roughly(judge, which, poses, coarseness)
@@ -148,6 +172,16 @@ def expected(judge: Judge) -> list[Placed]:
     rows, nearby = proposals.settled(judge, which, poses)
     poses = nearby[_best_of_each(rows, judge.fitted(which[rows], nearby, 2))]
     return [max(assessed(judge, which, poses), key=lambda each: each.fitted + 0.1 * each.pictured)]
+
+
+def foreseen(judge: Judge) -> list[Placed]:
+    """The network's first choices for its first few places, at their tidiest. Best first, by structure alone."""
+    assert judge.expectation is not None
+    which, poses = judge.expectation.which[:12], judge.expectation.poses[:12]
+    rows, nearby = proposals.settled(judge, which, poses)
+    poses = nearby[_best_of_each(rows, judge.fitted(which[rows], nearby, 2))]
+    scores = judge.fitted(which, poses) + 0.5 * np.log(judge.candidates.areas[which])
+    return [Placed(which[i], poses[i], fitted=scores[i]) for i in _varied(which, poses, scores, 4, 0.06)]
 
 
 def displaced(judge: Judge, part: Placed) -> list[Placed]:

@@ -100,7 +100,7 @@ def flipped(judge: Judge, candidate: int, pose: Array) -> Array:
 def on_orphans(judge: Judge, allowed: Sequence[int]) -> tuple[Array, Array]:
     """Candidates and poses that lie along what a symmetry of the assembly carries onto nothing, at any angle."""
     which, poses = [], []
-    for patch in _orphan_patches(judge):
+    for patch in orphan_patches(judge):
         frames, shares = square_frames(patch[:, :3], patch[:, 3:6])
         volumes = (np.ptp(along_axes(frames, patch[:, :3]), axis=2) + 0.02).prod(axis=1)
         tightest = frames[(volumes * (1.2 - 0.4 * shares)).argmin()]
@@ -118,7 +118,7 @@ def on_orphans(judge: Judge, allowed: Sequence[int]) -> tuple[Array, Array]:
     return np.array(which, int), np.reshape(poses, (-1, 4, 4))
 
 
-def _orphan_patches(judge: Judge) -> list[Array]:
+def orphan_patches(judge: Judge) -> list[Array]:
     """The largest connected patches of the orphans of trusted symmetries, and each symmetry's orphans whole."""
     patches: list[Array] = []
     for rows, trust in zip(judge.built.orphans, judge.trust, strict=True):

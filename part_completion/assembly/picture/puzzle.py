@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from part_completion.assembly.picture.alignment import Aligner
+from part_completion.assembly.picture.balance import Balance
 from part_completion.assembly.picture.built import Built
 from part_completion.assembly.picture.candidates import Candidates
 from part_completion.assembly.picture.difference import Difference
@@ -46,6 +47,7 @@ class Guess:
     blur: float = 0.0
     light: Light | None = None
     agreement: float = 0.0  # of its edges with the picture's, once it has been aligned
+    imbalance: float | None = None  # of the whole product, once it has been balanced
 
 
 @dataclass(eq=False)
@@ -75,6 +77,10 @@ class Puzzle:
     @cached_property
     def aligner(self) -> Aligner:
         return Aligner(self.reference, self.candidates, self.built)
+
+    @cached_property
+    def balance(self) -> Balance:
+        return Balance(self.built, self.candidates)
 
     @cached_property
     def turns(self) -> Array:
@@ -168,15 +174,23 @@ class Puzzle:
     def aligned(self, start: Guess, choices: Sequence[tuple[Placed, ...]]) -> list[Guess]:
         """Each choice of parts, fitted together with the view, in the light of `start` and from its view."""
         assert start.light is not None
+        if not choices:
+            return []
         backdrop = Backdrop.of(self.drawing(start.view, ()), start.view, start.light, self.built.scan.filmed)
 
         def fitted(parts: tuple[Placed, ...]) -> Guess:
-            fit = self.aligner.aligned(backdrop, start.view, *unpacked(parts))
+            fit = self.aligner.aligned(backdrop, start.view, *unpacked(parts), [part.firm for part in parts])
             moved = zip(parts, fit.poses, fit.signs, strict=True)
             parts = tuple(replace(part, pose=pose, signs=signs) for part, pose, signs in moved)
             return replace(self.scored(fit.view, parts, start.light), agreement=fit.agreement)
 
         return on_all_cores(fitted, choices) if self.device == "cpu" else [*map(fitted, choices)]
+
+    def balanced(self, guess: Guess) -> Guess:
+        """With what the symmetry of the whole says of it, and of each part."""
+        imbalance, signs = self.balance.weighed(*unpacked(guess.parts))
+        parts = tuple(replace(part, signs=part.signs | own) for part, own in zip(guess.parts, signs, strict=True))
+        return replace(guess, parts=parts, imbalance=imbalance)
 
     def relit(self, view: View, parts: tuple[Placed, ...], light: Light | None = None) -> Guess:
         """In the best light: that given, one fitted with the parts in place, or one that suits what that leaves."""

@@ -73,6 +73,12 @@ def band_of(device: Device, side: int) -> int:
     return 4 if device == "cuda" else side
 
 
+def buffers(device: Device, side: int) -> tuple[Resident, Resident]:
+    """A z-buffer and its faces for each lane of `compare`, which leaves them clear. A lane draws one band at a time."""
+    shape = 2048 if device == "cuda" else 4, band_of(device, side), side
+    return zeros(device, shape, np.float32), zeros(device, shape, np.int32)
+
+
 def draw(triangles: Resident, spans: Array, cameras: Array, side: int, device: Device) -> tuple[Resident, Resident]:
     """(B, side, side) 1 / z (0 where empty) and face (-1), of each (first, last) span of faces in its own camera."""
     shape, band = (len(spans), side, side), band_of(device, side)

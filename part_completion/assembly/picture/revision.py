@@ -1,39 +1,20 @@
-"""A second look at whole answers: each part is solved again, given the others and the view that they all fix."""
+"""A second look at whole answers: part by part, against the other answers, and with parts moved together."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from functools import reduce
 
 import numpy as np
 
-from part_completion.assembly.picture.placing import (
-    Placed,
-    assessed,
-    contenders,
-    displaced,
-    distinct,
-    expected,
-    far_apart,
-    polish,
-    substitutes,
-    unpacked,
-)
+from part_completion.assembly.picture.contest import afresh, solved_again
+from part_completion.assembly.picture.merit import merit
+from part_completion.assembly.picture.placing import Placed, distinct
 from part_completion.assembly.picture.puzzle import Guess, Puzzle, without
-from part_completion.geometry.poses import rigid
+from part_completion.assembly.picture.regrouping import exchanged, moved, shifted
+from part_completion.geometry.symmetry import turn_between
 
-# The weight of each sign in a part's merit, and its usual value in a right part.
-_TELLING = {
-    "spanned": (0.35, 0.7),
-    "centred": (0.25, 0.5),
-    "mirrored": (0.45, 0.35),
-    "boxed": (0.5, 0.55),
-    "retrieved": (0.5, 0.6),
-    "joined": (0.2, 2.5),
-    "carried": (1.0, 0.6),
-    "spread": (-0.4, -5.2),
-    "matched": (0.4, 0.4),
-}
+_NEAR, _REHEARD = 0.1, 4  # the turn within which two views are one, and the answers in it that are heard again
 
 
 @dataclass(eq=False)
@@ -41,13 +22,44 @@ class Revision:
     puzzle: Puzzle
     tried: list[Guess] = field(default_factory=list)
 
-    def best_of(self, answers: list[Guess]) -> Guess:
-        finalists, noise = [self._revisited(each) for each in answers], self.puzzle.reference.noise
-        best = max(finalists, key=_merit)
+    def best_of(self, leading: list[Guess], answers: list[Guess]) -> Guess:
+        """The best that can be made of the `leading` answers. All `answers` join `tried`, or are heard again."""
+        puzzle, noise = self.puzzle, self.puzzle.reference.noise
+        best = reduce(self._better, map(self._revisited, leading))
+        best = self._challenged(best, self._reheard(best, answers), -0.2)
         if 1 < len(best.parts) < 5 and best.residual < 20 * noise:
-            finalists += map(self._revisited, self._exchanged(best))
-        self.tried += finalists
-        return max(finalists, key=_merit)
+            best = self._challenged(best, [*map(puzzle.balanced, exchanged(puzzle, best))], 1.5)
+            best = self._challenged(best, [*map(puzzle.balanced, shifted(puzzle, best))], 0.6)
+        return self._second_look(best) if best.residual < 40 * noise else best
+
+    def _challenged(self, best: Guess, others: list[Guess], within: float) -> Guess:
+        """The best of the others is revisited, if its merit is `within` reach."""
+        if not others or merit(challenger := max(others, key=merit)) < merit(best) - within:
+            return best
+        return self._better(best, self._revisited(challenger))
+
+    def _better(self, guess: Guess, other: Guess) -> Guess:
+        loser, winner = sorted((guess, other), key=merit)
+        self.tried.append(loser)
+        return winner
+
+    def _reheard(self, best: Guess, answers: list[Guess]) -> list[Guess]:
+        """The loop's answers in the same view, aligned as the best was: a raw score says little of a close contest."""
+        puzzle = self.puzzle
+        near = [each for each in answers if turn_between(each.view.rotation, best.view.rotation) < _NEAR]
+        near = [each for each in near if len(each.parts) == len(best.parts)]
+        self.tried += [each for each in answers if each not in near]
+        unlike = [best]
+        for each in near:
+            if each.score > best.score - 1.5 and not any(_repeats(each, other) for other in unlike):
+                unlike.append(each)
+        heard = []
+        for guess in puzzle.aligned(best, [each.parts for each in unlike[1 : 1 + _REHEARD]]):
+            for index in range(len(guess.parts)):
+                guess = afresh(puzzle, guess, index, puzzle.judge(without(replace(best, parts=guess.parts), index)))
+            heard.append(puzzle.balanced(guess))
+        self.tried += heard
+        return heard
 
     def _revisited(self, guess: Guess) -> Guess:
         """Part by part, and round again while any changes: it may take what another explained, or free its place."""
@@ -61,64 +73,31 @@ class Revision:
                 steady = 0
                 continue
             old, new = before.parts[index], guess.parts[index]
-            stayed = old.candidate == new.candidate and np.abs(old.pose - new.pose)[:, 3].max() < 0.012
+            stayed = old.candidate == new.candidate and moved(old, new) < 0.012
             index, steady = index + 1, steady * stayed + 1
-        return guess
+        return guess if guess.parts else self.puzzle.balanced(self.puzzle.aligned(guess, [()])[0])
 
-    def _solved_again(self, guess: Guess, index: int) -> Guess:
-        """With the best part in that one's stead; or without it, if it is not needed."""
-        puzzle, part = self.puzzle, guess.parts[index]
-        guess = puzzle.relit(guess.view, guess.parts, guess.light)
-        others = without(guess, index)
-        exact = puzzle.judge(others)
-        judge = replace(exact, difference=replace(exact.difference, slack=0.5), roughness=0.02)
-        known, spare = [part, *expected(judge)], list(puzzle.spare(others.parts))
-        if not others.parts and guess.residual <= 1.5 * puzzle.reference.noise and part.rivals:
-            found = polish(judge, [*known, *(each for each, _ in part.rivals)])
-        else:
-            found = puzzle.best_places(judge, spare, known)
-        beside = displaced(judge, found[0])[:3] + substitutes(judge, spare, found[0])[:2]
-        leaders = distinct([part, *contenders(found, 4), *beside])
+    def _second_look(self, guess: Guess) -> Guess:
+        """The least convincing of the parts in doubt is sought again, among all candidates."""
+        unexplained, parts = guess.residual > 2 * self.puzzle.reference.noise, guess.parts
+        if not (doubted := [part for part in parts if _in_doubt(part, unexplained, len(parts))]):
+            return guess
+        again = self._solved_again(guess, parts.index(min(doubted, key=lambda part: part.score)), thoroughly=True)
+        self.tried.append(guess)
+        return self._revisited(again) if len(again.parts) > 1 and merit(again) > merit(guess) + 0.5 else again
 
-        contest = []
-        for each in puzzle.aligned(guess, [_joined(others, index, leader) for leader in leaders]):
-            moved = each.parts[index]
-            fresh = replace(assessed(exact, *unpacked([moved]))[0], signs=moved.signs)
-            score = each.score + puzzle.worth(fresh) - puzzle.worth(moved)
-            contest.append(replace(each, parts=_joined(without(each, index), index, fresh), score=score))
-        worths = np.array([_merit(each) for each in contest])
-        best, leads = contest[worths.argmax()], worths.max() - worths
-        rivals = [(each.parts[index], lead) for each, lead in zip(contest, leads, strict=True)]
-        # Those not aligned tell only of other places: one that is near might have come to the same.
-        rivals += [(each, found[0].score - each.score) for each in found if far_apart(each, best.parts[index])]
-        if puzzle.missing is None:
-            fewer = puzzle.aligned(guess, [others.parts])[0]
-            if fewer.score > best.score:
-                self.tried.append(best)
-                return fewer
-            self.tried.append(fewer)
-        winner = replace(best.parts[index], rivals=tuple(rivals))
-        return replace(best, parts=_joined(without(best, index), index, winner))
-
-    def _exchanged(self, guess: Guess) -> list[Guess]:
-        """With two parts of about one size in each other's places: neither could get there while the other stayed."""
-        candidates, choices = self.puzzle.candidates, []
-        for i, j in combinations(range(len(guess.parts)), 2):
-            parts, a, b = list(guess.parts), guess.parts[i], guess.parts[j]
-            if candidates.lookalikes[a.candidate, b.candidate]:
-                turn = rigid(candidates.turn_onto(b.candidate, a.candidate))
-                parts[i] = replace(a, candidate=b.candidate, pose=a.pose @ turn)
-                parts[j] = replace(b, candidate=a.candidate, pose=b.pose @ turn.T)
-                choices.append(tuple(parts))
-        return self.puzzle.aligned(guess, choices[:2]) if choices else []
+    def _solved_again(self, guess: Guess, index: int, thoroughly: bool = False) -> Guess:
+        winner, losers = solved_again(self.puzzle, guess, index, thoroughly)
+        self.tried += losers
+        return winner
 
 
-def _merit(guess: Guess) -> float:
-    """Its score, and what tells between answers that have been aligned, and so all suit the picture about as well."""
-    parts = [part.features | part.signs for part in guess.parts]
-    fit = sum(weight * (each[name] - usual) for each in parts for name, (weight, usual) in _TELLING.items())
-    return guess.score + guess.agreement + fit
+def _repeats(guess: Guess, other: Guess) -> bool:
+    return all(any(len(distinct([a, b])) == 1 for b in other.parts) for a in guess.parts)
 
 
-def _joined(others: Guess, index: int, part: Placed) -> tuple[Placed, ...]:
-    return (*others.parts[:index], part, *others.parts[index:])
+def _in_doubt(part: Placed, unexplained: bool, count: int) -> bool:
+    if unexplained and count == 1 and part.signs["lopsided"] > np.log(0.03):
+        return True  # a part of another product may fill most of the place, and so convince
+    contested = any(lead < 0.64 and moved(rival, part) > 0.02 for rival, lead in part.rivals)
+    return not part.convincing and not (part.twinned and count > 1) and (unexplained or contested)

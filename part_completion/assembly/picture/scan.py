@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from part_completion.assembly.picture.axes import upright_frame
 from part_completion.assembly.picture.splatting import splat
@@ -65,6 +67,11 @@ class Scan:
     @property
     def filmed(self) -> bool:
         return bool(self.sightings.keyframes)
+
+    @cached_property
+    def tree(self) -> cKDTree:
+        """Of the first of `dense`."""
+        return cKDTree(self.dense[:60_000], 32, balanced_tree=False, compact_nodes=False)
 
     def states(self, points: Array, margin: float) -> Array:
         """As the map has them. A cloud with no camera shows all that is built, so all else is free."""

@@ -43,10 +43,10 @@ class Attempt:
     puzzle: Puzzle
     views: list[View]
 
-    def solved(self, checked: bool) -> Confidence:
+    def solved(self, checked: bool, imaginative: bool = False) -> Confidence:
         if not checked:
             return Confidence(self.puzzle, network_alone(self.puzzle, self.views[0]), (), ())
-        return Confidence(self.puzzle, *Loop(self.puzzle).run(self.views), self.views)
+        return Confidence(self.puzzle, *Loop(self.puzzle, imaginative).run(self.views), self.views)
 
 
 def complete_from_picture(kit: Kit, scene: Scene, layout: Layout, settings: Settings, device: Device) -> Recognition:
@@ -63,7 +63,7 @@ def solve(
     attempts = _attempts(kit, scene, layout, proposer, checked)
     if (first := next(attempts, None)) is None:
         return None
-    answers = [(first.surface, first.solved(checked))]
+    answers = [(first.surface, first.solved(checked, proposer is not None))]
     if checked and answers[0][1].doubt:
         for attempt in sorted(attempts, key=lambda attempt: -attempt.views[0].score)[:_FURTHER_ATTEMPTS]:
             if answers[-1][1].doubt and attempt.views[0].score > first.views[0].score - 0.05:

@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from part_completion.assembly.picture.nearness import Nearness
 from part_completion.assembly.picture.scan import Scan
@@ -55,16 +54,14 @@ def find_symmetries(scan: Scan, nearness: Nearness) -> list[Symmetry]:
 
 def equal_turns(scan: Scan, nearness: Nearness) -> Array:
     """(T, 4, 4) the turns that lay all that is built on itself, so that each gives as right a completion."""
-    points, tree, found = scan.points[:1500], None, [np.eye(4)]
+    points, found = scan.points[:1500], [np.eye(4)]
     # About its box's middle, or for a thing with three legs, its surface's.
     poses = np.stack([turns_about(centre, _TURNS) for centre in (np.zeros(3), scan.points.mean(axis=0))], axis=1)
     near = nearness.under(poses, points[:300]) > 0
     for either, likely in zip(poses, near.mean(axis=2) >= (0.75 if scan.filmed else 0.97), strict=True):
         for pose in either[likely]:
-            if tree is None:
-                tree = cKDTree(scan.dense[:60_000], 32, balanced_tree=False, compact_nodes=False)
             images = transform(pose, points)
-            off = images[_off_the_surface(images, scan.normals[: len(points)] @ pose[:3, :3].T, scan, tree)]
+            off = images[_off_the_surface(images, scan.normals[: len(points)] @ pose[:3, :3].T, scan)]
             # A few unseen places do not tell two ways round apart; whole unseen sides might.
             if len(off) < 0.2 * len(points) and np.sum(scan.states(off, 0.006) == FREE) < 0.006 * len(points):
                 found.append(pose)
@@ -72,9 +69,9 @@ def equal_turns(scan: Scan, nearness: Nearness) -> Array:
     return np.array(found)
 
 
-def _off_the_surface(points: Array, normals: Array, scan: Scan, tree: cKDTree) -> Array:
+def _off_the_surface(points: Array, normals: Array, scan: Scan) -> Array:
     """A cloud has gaps along its surface, so that only across it can a small step be told."""
-    gaps, near = tree.query(points, 5, distance_upper_bound=0.02)
+    gaps, near = scan.tree.query(points, 5, distance_upper_bound=0.02)
     near = np.where(np.isfinite(gaps), near, 0)
     steps = points[:, None] - scan.dense[near]
     # At an edge, the neighbours' normals may be another face's.

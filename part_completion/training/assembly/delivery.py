@@ -34,6 +34,24 @@ def stretched(pieces: list[Mesh], rng: np.random.Generator) -> list[Mesh]:
     return [Mesh(piece.vertices * scale, piece.faces) for piece in pieces]
 
 
+def untidy(pieces: list[Mesh], rng: np.random.Generator) -> list[Mesh]:
+    """As real models are: often tapered or raked, and with small gaps and overlaps. Twins stay twins."""
+    low, high = _bounds(Mesh.joined(pieces))
+    size, play = (high - low).max(), rng.choice([0, 0.004, 0.012])
+    taper, rake = rng.normal(0, 0.15, 2) * (rng.random(2) < 0.25), rng.normal(0, 0.12) * (rng.random() < 0.2)
+    growths: dict[tuple[float, ...], Array] = {}
+    changed = []
+    for piece in pieces:
+        first, last = _bounds(piece)
+        sides, order = last - first, (last - first).round(3).argsort()
+        growth = growths.setdefault(tuple(sides[order].round(3)), rng.normal(0, play * size, 3))[order.argsort()]
+        points = piece.vertices + (piece.vertices - (first + last) / 2) * np.clip(growth / (sides + 1e-6), -0.1, 0.1)
+        heights = (points[:, 2:] - (low[2] + high[2]) / 2) / size
+        points[:, :2] += heights * (taper * (points[:, :2] - (low + high)[:2] / 2) + [0, rake * size])
+        changed.append(Mesh(points, piece.faces))
+    return changed
+
+
 def touching(pieces: list[Mesh]) -> Array:
     """(P, P) whether their boxes meet."""
     low, high = np.array([_bounds(piece) for piece in pieces]).swapaxes(0, 1)

@@ -17,7 +17,7 @@ from part_completion.geometry.triangles import Triangles
 from part_completion.results import Array
 from part_completion.scene.map import Scene, SceneMap
 from part_completion.synthetic.sensor import film
-from part_completion.training.assembly.delivery import touching
+from part_completion.training.assembly.delivery import touching, untidy
 from part_completion.training.assembly.pictures import photograph
 from part_completion.training.assembly.products import Pieces, Source, removal_order, unit_sized
 
@@ -36,6 +36,7 @@ class Trial:
     def draw(cls, source: Source, rng: np.random.Generator) -> Trial:
         """Filmed or a clean cloud. Now and then the picture is of another product, or the kit lacks a part."""
         pieces, filmed, flaw = source(rng), rng.random() < 0.45, rng.random()
+        pieces = untidy(pieces, rng) if rng.random() < 0.5 else pieces
         order = removal_order(pieces, rng)
         count = min(rng.choice([0, 1, 1, 2, 3] if filmed else [1, 1, 1, 1, 2, 3]), len(pieces) - 2)
         order = _holding_together(pieces, order, count) if filmed else order
