@@ -13,7 +13,7 @@ from part_completion.geometry.poses import inverse, rigid, transform
 from part_completion.results import Array
 from part_completion.scene.sightings import FREE
 
-_SCAN_POINTS, _PART_POINTS = 3000, 200
+_SCAN_POINTS, _PART_POINTS = 2000, 128
 _STEP = 0.002  # between the mirrors that are told apart
 _NEAR = 0.04  # an orphan within this of a part is taken to be meant for it
 _SPECK = 0.004  # an area that says nothing

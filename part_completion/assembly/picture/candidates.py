@@ -89,7 +89,7 @@ class Candidates:
     areas: Array  # (C,)
     seconds: Array  # (C, 3, 3)
     flatness: Array  # (C,)
-    points: Array  # (C, 200, 3)
+    points: Array  # (C, 128, 3)
     reliefs: Resident  # (C, 3, RELIEF, RELIEF, 2): where lines along each axis enter and leave; crossed if they miss
 
     @classmethod
@@ -102,7 +102,7 @@ class Candidates:
         halves = np.maximum([candidate.half for candidate in each], 1e-4)
         areas = np.array([candidate.mesh.areas.sum() for candidate in each])
         seconds, flatness = np.array([c.second for c in each]), np.array([c.flatness for c in each])
-        points, reliefs = np.array([c.points[:200] for c in each]), _reliefs(triangles, spans, halves, device)
+        points, reliefs = np.array([c.points[:128] for c in each]), _reliefs(triangles, spans, halves, device)
         return cls(each, device, triangles, normals, spans, halves, areas, seconds, flatness, points, reliefs)
 
     @cached_property

@@ -34,7 +34,8 @@ def solved_again(puzzle: Puzzle, guess: Guess, index: int, thoroughly: bool = Fa
     exact = puzzle.judge(others)
     judge = replace(exact, difference=replace(exact.difference, slack=0.5), roughness=0.02)
     known, spare = [part, *expected(judge)], list(puzzle.spare(others.parts))
-    if not others.parts and guess.residual <= 1.5 * puzzle.reference.noise and part.rivals:
+    sought = any(rival.signs or not others.parts for rival, _ in part.rivals)  # with the others already in place
+    if sought and guess.residual <= 1.5 * puzzle.reference.noise:
         found = polish(judge, [*known, *(each for each, _ in part.rivals)])
     else:
         found = puzzle.best_places(judge, spare, known)
@@ -44,7 +45,7 @@ def solved_again(puzzle: Puzzle, guess: Guess, index: int, thoroughly: bool = Fa
 
     def heard(parts: list[Placed]) -> list[Guess]:
         aligned = puzzle.aligned(guess, [_replaced(guess, index, each).parts for each in parts])
-        return [puzzle.balanced(afresh(puzzle, each, index, exact)) for each in aligned]
+        return puzzle.each(puzzle.balanced, [afresh(puzzle, each, index, exact) for each in aligned])
 
     contest = heard(leaders)
     if not _settled(max(contest, key=merit).parts[index]):
@@ -54,6 +55,7 @@ def solved_again(puzzle: Puzzle, guess: Guess, index: int, thoroughly: bool = Fa
     if fewer and fewer[0].score > best.score + _TWIN_WORTH * best.parts[index].signs["claiming"]:
         return puzzle.balanced(fewer[0]), [best]
 
+    # The first rival is the part as it was.
     rivals = [(each.parts[index], merit(best) - merit(each)) for each in contest]
     # Those not aligned tell only of other places: one that is near might have come to the same.
     # Their leads are reckoned through the first of them, which was aligned, or is much as the part was.

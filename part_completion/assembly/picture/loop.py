@@ -113,7 +113,11 @@ class Loop:
                 if not any(each.residual < _WHOLE * puzzle.reference.noise for each in ahead):
                     grown += self._grown(guess, guess.view.score > fair, beaten=bool(ahead))
             grown = _leading(grown, 12, 3)
-            grown = _leading([puzzle.aligned(each, [each.parts])[0] for each in grown[:3]] + grown[3:], 12, 3)
+            # Whole answers in one view are all aligned later, when they are heard again.
+            last = len(grown[0].parts) == puzzle.missing
+            firsts = [a for i, a in enumerate(grown[:3]) if not (last and any(a.view.near(b.view) for b in grown[:i]))]
+            aligned = [puzzle.aligned(each, [each.parts])[0] if each in firsts else each for each in grown]
+            grown = _leading(aligned, 12, 3)
             beam = _unlike(grown)
             if puzzle.missing is None:
                 best = max(guess.score for guess in finished)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -24,7 +24,7 @@ from part_completion.assembly.picture.placing import Placed, polish, propose, un
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.symmetries import equal_turns
 from part_completion.assembly.picture.views import View, ViewFitter, refitted
-from part_completion.geometry.kernel import Device, on_all_cores
+from part_completion.geometry.kernel import Device, Item, on_all_cores
 from part_completion.geometry.symmetry import turn_between
 from part_completion.results import Array
 
@@ -184,7 +184,10 @@ class Puzzle:
             parts = tuple(replace(part, pose=pose, signs=signs) for part, pose, signs in moved)
             return replace(self.scored(fit.view, parts, start.light), agreement=fit.agreement)
 
-        return on_all_cores(fitted, choices) if self.device == "cpu" else [*map(fitted, choices)]
+        return self.each(fitted, choices)
+
+    def each(self, work: Callable[[Item], Guess], items: Sequence[Item]) -> list[Guess]:
+        return on_all_cores(work, items) if self.device == "cpu" else [*map(work, items)]
 
     def balanced(self, guess: Guess) -> Guess:
         """With what the symmetry of the whole says of it, and of each part."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from part_completion.assembly.picture.merit import merit
 from part_completion.assembly.picture.placing import Placed, distinct
 from part_completion.assembly.picture.puzzle import Guess, Puzzle, without
 from part_completion.assembly.picture.regrouping import exchanged, moved, shifted
-from part_completion.geometry.symmetry import turn_between
 
-_NEAR, _REHEARD = 0.1, 4  # the turn within which two views are one, and the answers in it that are heard again
+_REHEARD = 4
+_HOPELESS = 25  # a residual, in the picture's noise, that no small change will explain
 
 
 @dataclass(eq=False)
@@ -25,12 +25,15 @@ class Revision:
     def best_of(self, leading: list[Guess], answers: list[Guess]) -> Guess:
         """The best that can be made of the `leading` answers. All `answers` join `tried`, or are heard again."""
         puzzle, noise = self.puzzle, self.puzzle.reference.noise
-        best = reduce(self._better, map(self._revisited, leading))
+        hopeful = [each for each in leading[1:] if each.residual < _HOPELESS * noise]
+        best = reduce(self._better, map(self._revisited, [leading[0], *hopeful]))
+        if best.residual > _HOPELESS * noise:
+            return best
         best = self._challenged(best, self._reheard(best, answers), -0.2)
-        if 1 < len(best.parts) < 5 and best.residual < 20 * noise:
+        if 1 < len(best.parts) < 5:
             best = self._challenged(best, [*map(puzzle.balanced, exchanged(puzzle, best))], 1.5)
             best = self._challenged(best, [*map(puzzle.balanced, shifted(puzzle, best))], 0.6)
-        return self._second_look(best) if best.residual < 40 * noise else best
+        return self._second_look(best)
 
     def _challenged(self, best: Guess, others: list[Guess], within: float) -> Guess:
         """The best of the others is revisited, if its merit is `within` reach."""
@@ -46,17 +49,16 @@ class Revision:
     def _reheard(self, best: Guess, answers: list[Guess]) -> list[Guess]:
         """The loop's answers in the same view, aligned as the best was: a raw score says little of a close contest."""
         puzzle = self.puzzle
-        near = [each for each in answers if turn_between(each.view.rotation, best.view.rotation) < _NEAR]
-        near = [each for each in near if len(each.parts) == len(best.parts)]
+        near = [each for each in answers if each.view.near(best.view) and len(each.parts) == len(best.parts)]
         self.tried += [each for each in answers if each not in near]
         unlike = [best]
         for each in near:
             if each.score > best.score - 1.5 and not any(_repeats(each, other) for other in unlike):
                 unlike.append(each)
-        heard = []
+        judge, heard = cache(lambda others: puzzle.judge(replace(best, parts=others))), []
         for guess in puzzle.aligned(best, [each.parts for each in unlike[1 : 1 + _REHEARD]]):
             for index in range(len(guess.parts)):
-                guess = afresh(puzzle, guess, index, puzzle.judge(without(replace(best, parts=guess.parts), index)))
+                guess = afresh(puzzle, guess, index, judge(without(guess, index).parts))
             heard.append(puzzle.balanced(guess))
         self.tried += heard
         return heard
@@ -64,8 +66,9 @@ class Revision:
     def _revisited(self, guess: Guess) -> Guess:
         """Part by part, and round again while any changes: it may take what another explained, or free its place."""
         index = steady = 0
-        for _ in range(2 * len(guess.parts) + 1):
-            if steady >= len(guess.parts):
+        for turn in range(2 * len(guess.parts) + 1):
+            hopeless = guess.residual > _HOPELESS * self.puzzle.reference.noise
+            if (turn if hopeless else steady) >= len(guess.parts):
                 break
             index %= len(guess.parts)
             before, guess = guess, self._solved_again(guess, index)
@@ -73,7 +76,7 @@ class Revision:
                 steady = 0
                 continue
             old, new = before.parts[index], guess.parts[index]
-            stayed = old.candidate == new.candidate and moved(old, new) < 0.012
+            stayed = (old.candidate == new.candidate and moved(old, new) < 0.012) or new.rivals[0][1] < 0.2
             index, steady = index + 1, steady * stayed + 1
         return guess if guess.parts else self.puzzle.balanced(self.puzzle.aligned(guess, [()])[0])
 
@@ -100,4 +103,4 @@ def _in_doubt(part: Placed, unexplained: bool, count: int) -> bool:
     if unexplained and count == 1 and part.signs["lopsided"] > np.log(0.03):
         return True  # a part of another product may fill most of the place, and so convince
     contested = any(lead < 0.64 and moved(rival, part) > 0.02 for rival, lead in part.rivals)
-    return not part.convincing and not (part.twinned and count > 1) and (unexplained or contested)
+    return not part.convincing and (unexplained or contested if count == 1 else unexplained and not part.twinned)

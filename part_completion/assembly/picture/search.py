@@ -78,7 +78,7 @@ def recognition(solved: tuple[Surface, Confidence] | None, checked: bool, sure_c
     surface, answer = solved
     puzzle, guess, scan = answer.puzzle, answer.guess, answer.puzzle.built.scan
     doubt = answer.doubt if checked else "the method `network` checks nothing against the picture"
-    chances = answer.chances if checked else [0.0] * len(guess.parts)
+    chances = [0.0] * len(guess.parts) if doubt else answer.chances
     sure = [not doubt and chance >= sure_chance for chance in chances]
     missing = []
     for part, chance, is_sure in zip(guess.parts, chances, sure, strict=True):

@@ -20,6 +20,7 @@ from part_completion.assembly.picture.reference import PIXELS, SIDE, Reference
 from part_completion.assembly.picture.splatting import splat
 from part_completion.assembly.picture.view_scores import agreements, samples_of
 from part_completion.geometry.kernel import Device, Resident, fetched
+from part_completion.geometry.symmetry import turn_between
 from part_completion.results import Array
 
 YAW, PITCH, ROLL, SCALE, PERSPECTIVE, U, V = range(7)
@@ -65,6 +66,9 @@ class View:
     @cached_property
     def eye(self) -> Array:
         return -np.linalg.solve(self.camera[:, :3], self.camera[:, 3])
+
+    def near(self, other: View) -> bool:
+        return bool(turn_between(self.rotation, other.rotation) < 0.1)
 
     def project(self, points: Array) -> tuple[Array, Array]:
         """(N, 2) pixels and (N,) depths."""

@@ -47,7 +47,7 @@ class Trial:
         parts = tuple(
             KitPart(f"part_{i}", f"part_{i}", tossed[index]) for i, index in enumerate(rng.permutation(len(tossed)))
         )
-        picture = photograph(unit_sized(source(rng) if flaw < 0.05 else pieces), rng, filmed or rng.random() < 0.3)[1:]
+        picture = photograph(unit_sized(source(rng) if flaw < 0.02 else pieces), rng, filmed or rng.random() < 0.3)[1:]
         kit = Kit("trial", parts, Reference.of(*picture), None if filmed else count)
 
         turn = Rotation.from_euler("xz", [np.pi * (filmed and rng.random() < 0.25), rng.uniform(0, 7)]).as_matrix()
