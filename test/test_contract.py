@@ -7,6 +7,7 @@ import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 import yaml
@@ -58,6 +59,14 @@ def test_imports_go_down_the_layers_and_only_ros_imports_ros():
             if upward or (own != "ros" and re.fullmatch(r"rclpy|rcl_interfaces|\w+_(msgs|srvs)", top)):
                 offences.append(f"{file.relative_to(ROOT)} imports {name}")
     assert offences == []
+
+
+def test_the_benchmarks_and_scripts_import_only_what_the_package_has():
+    """They are too slow to be run here, and would otherwise break unnoticed."""
+    files = [*(ROOT / "benchmarks").rglob("*.py"), *(ROOT / "scripts").glob("*.py")]
+    names = {name for file in files for name in imports(file) if name.startswith("part_completion.")}
+    names -= {name for name in names if name.startswith("part_completion.ros")}  # ROS may be absent
+    assert len(names) > 20 and all(resolve_name(name) is not None for name in names)
 
 
 def test_the_parameters_are_written_from_the_settings():

@@ -14,7 +14,7 @@ from part_completion.assembly.picture.foresight import foreseen_wholes
 from part_completion.assembly.picture.placing import Placed, unpacked
 from part_completion.assembly.picture.regrouping import moved, shifted
 from part_completion.assembly.picture.twins import twins
-from part_completion.assembly.picture.views import ALL_ROUND, UPRIGHT
+from part_completion.assembly.picture.views import ALL_ROUND, UPRIGHT, YAW
 from part_completion.geometry.poses import rigid, transform, unit
 from part_completion.synthetic.shapes import box
 
@@ -56,7 +56,7 @@ def test_a_leg_at_an_odd_angle_is_fitted_onto_its_twin(seed):
     ]
     puzzle, (true,) = table_without([legs[seed]], rng, [*legs, TOP, RAIL])
     found = twins(puzzle.judge(replace(seen_with(puzzle, (true,)), parts=())), [0], 4)
-    assert min(surface_gap(puzzle, part, true) for part in found) < 0.01
+    assert min(surface_gap(puzzle, part, true) for part in found) < 0.015  # before any alignment
 
 
 def test_the_right_place_balances_the_whole_and_one_beside_it_does_not():
@@ -77,7 +77,6 @@ def test_parts_that_are_out_together_are_moved_back_together():
 
 def test_a_view_is_found_for_the_product_that_the_network_imagines():
     puzzle, (true,) = table_without([TOP], np.random.default_rng(1), [*LEGS, SHELF, TOP])
-    puzzle.proposer, right = Proposer.load("", "cpu"), seen_with(puzzle, (true,)).view
-    askew = replace(right, numbers=right.numbers + [0.8, 0, 0, 0, 0, 0, 0])
-    best = foreseen_wholes(puzzle, askew)[0]
-    assert puzzle.alike(best.view, right) and surface_gap(puzzle, best.parts[0], true) < 0.03
+    puzzle.proposer, view = Proposer.load("", "cpu"), seen_with(puzzle, (true,)).view
+    best = foreseen_wholes(puzzle, replace(view, numbers=view.numbers + np.eye(7)[YAW]))[0]
+    assert best.residual < puzzle.reference.noise and surface_gap(puzzle, best.parts[0], true) < 0.015

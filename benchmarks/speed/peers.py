@@ -58,20 +58,26 @@ def _fused_by_open3d(frames: list[Frame], voxel: float) -> list[float]:
 
 
 def cases(bench: Bench) -> Iterator[Row]:
-    def scored(track: Path, answers: str) -> tuple[float, str]:
-        figures = json.loads(python(bench.shared("bench/score.py"), track, track / answers).splitlines()[-1])
-        seconds = [json.loads(file.read_text())["seconds"] for file in (track / answers).glob("*.json")]
-        return np.median(seconds), f" ({figures['placed']:.0f}% placed)"
+    """The sides take turns, so that a busy spell of the machine does not fall on one alone."""
+    cad, paper = bench.track("cad"), bench.track("paper")
 
-    cad = bench.track("cad")
-    python(bench.shared("bench/peer.py"), cad / "cases", cad / "peer")
-    theirs, their_share = scored(cad, "peer")
-    for name, target in ("cad", "3×"), ("paper", "2×"):
-        track = bench.track(name)
-        python(*COMMAND, "evaluate", track / "cases", "--out", track / "ours", "--device", bench.device)
-        ours, share = scored(track, "ours")
-        work, time, *rest = _beside(f"A `{name}` case", ours, "Open3D's recipe on `cad`" + their_share, theirs, target)
-        yield work, time + share, *rest
+    def answered(answers: Path) -> float:
+        if answers.name == "peer":
+            python(bench.shared("bench/peer.py"), cad / "cases", answers)
+        else:
+            python(*COMMAND, "evaluate", answers.parent / "cases", "--out", answers, "--device", bench.device)
+        return np.median([json.loads(file.read_text())["seconds"] for file in answers.glob("*.json")])
+
+    def share(answers: Path) -> str:
+        figures = json.loads(python(bench.shared("bench/score.py"), answers.parent, answers).splitlines()[-1])
+        return f" ({figures['placed']:.0f}% placed)"
+
+    sides = cad / "peer", cad / "ours", paper / "ours"
+    theirs, *ours = np.median([[*map(answered, sides)] for _ in range(3)], axis=0)
+    peer = "Open3D's recipe on `cad`" + share(sides[0])
+    for name, target, answers, seconds in zip(("cad", "paper"), ("3×", "2×"), sides[1:], ours, strict=True):
+        work, time, *rest = _beside(f"A `{name}` case", seconds, peer, theirs, target)
+        yield work, time + share(answers), *rest
 
 
 def parts(bench: Bench) -> Iterator[Row]:
