@@ -9,9 +9,11 @@ from scipy.spatial.transform import Rotation
 from test_alignment import LEGS, RAIL, SHELF, TOP, error, table_without
 
 from part_completion.assembly.network.proposer import Proposer
+from part_completion.assembly.picture.contest import afresh, solved_again
 from part_completion.assembly.picture.faces import Faces, face_keys
 from part_completion.assembly.picture.foresight import foreseen_wholes
 from part_completion.assembly.picture.placing import Placed, unpacked
+from part_completion.assembly.picture.puzzle import without
 from part_completion.assembly.picture.regrouping import moved, shifted
 from part_completion.assembly.picture.twins import twins
 from part_completion.assembly.picture.views import ALL_ROUND, UPRIGHT, YAW
@@ -80,3 +82,15 @@ def test_a_view_is_found_for_the_product_that_the_network_imagines():
     puzzle.proposer, view = Proposer.load("", "cpu"), seen_with(puzzle, (true,)).view
     best = foreseen_wholes(puzzle, replace(view, numbers=view.numbers + np.eye(7)[YAW]))[0]
     assert best.residual < puzzle.reference.noise and surface_gap(puzzle, best.parts[0], true) < 0.015
+
+
+def test_an_old_rival_is_not_heard_once_another_part_has_taken_its_candidate():
+    puzzle, (shelf, leg) = table_without([SHELF, LEGS[0]], np.random.default_rng(0))
+    guess = puzzle.aligned(seen_with(puzzle, (shelf, leg)), [(shelf, leg)])[0]
+    for index in range(2):
+        guess = afresh(puzzle, guess, index, puzzle.judge(without(guess, index)))
+    shelf, leg = guess.parts
+    taken = replace(leg, pose=rigid(translation=(0, 0, 0.2)) @ shelf.pose)
+    tempted = replace(guess, parts=(replace(shelf, rivals=((taken, 0.0),)), leg))
+    again = solved_again(puzzle, tempted, 0)[0]
+    assert {rival.candidate for rival, _ in again.parts[0].rivals} == {shelf.candidate}

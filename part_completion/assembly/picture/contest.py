@@ -36,7 +36,7 @@ def solved_again(puzzle: Puzzle, guess: Guess, index: int, thoroughly: bool = Fa
     known, spare = [part, *expected(judge)], list(puzzle.spare(others.parts))
     sought = any(rival.signs or not others.parts for rival, _ in part.rivals)  # with the others already in place
     if sought and guess.residual <= 1.5 * puzzle.reference.noise:
-        found = polish(judge, [*known, *(each for each, _ in part.rivals)])
+        found = polish(judge, [*known, *(each for each, _ in part.rivals if each.candidate in spare)])
     else:
         found = puzzle.best_places(judge, spare, known)
     beside = displaced(judge, found[0])[:3] + substitutes(judge, spare, found[0])[:2]
