@@ -74,7 +74,7 @@
     # sure_chance: 0.95
 
     # The same, in its stead, for a cloud that comes with no camera.
-    # cloud_sure_chance: 0.9
+    # cloud_sure_chance: 0.85
 
     # Assembly network weights. Unset, the shipped ones.
     # assembly_weights: ""

@@ -56,7 +56,7 @@ class Settings(BaseModel):
         description="With a picture kit, the chance of being placed from which a part is sure.",
     )
     cloud_sure_chance: float = Field(
-        default=0.9, ge=0.5, le=1, description="The same, in its stead, for a cloud that comes with no camera."
+        default=0.85, ge=0.5, le=1, description="The same, in its stead, for a cloud that comes with no camera."
     )
     assembly_weights: str = Field(default="", description="Assembly network weights. Unset, the shipped ones.")
 

@@ -73,5 +73,5 @@ def test_a_part_in_the_wrong_place_agrees_less_with_the_picture():
 def test_parts_that_touch_share_their_doubts(monkeypatch):
     puzzle, parts = table_without([LEGS[0], SHELF, RAIL], np.random.default_rng(0))
     monkeypatch.setattr(confidence, "_calibration", lambda: {"weights": {"bias": np.log(9)}})
-    monkeypatch.setattr(Confidence, "signs", [{"margin": 1.0}, {"margin": 0.0}, {"margin": 1.0}])
+    monkeypatch.setattr(Confidence, "signs", [{"margin": each, "view_lead": 0.0} for each in (1.0, 0.0, 1.0)])
     assert Confidence(puzzle, Guess(None, parts), (), ()).chances == pytest.approx([0.45, 0.45, 0.9])

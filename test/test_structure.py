@@ -85,8 +85,10 @@ def test_a_view_is_found_for_the_product_that_the_network_imagines():
 
 
 def test_an_old_rival_is_not_heard_once_another_part_has_taken_its_candidate():
-    puzzle, (shelf, leg) = table_without([SHELF, LEGS[0]], np.random.default_rng(0))
+    puzzle, (shelf, leg) = table_without([SHELF, LEGS[0]], np.random.default_rng(1))
+    puzzle.tolerance = 0.3  # so that the picture counts as explained, and old rivals stand in for a wide search
     guess = puzzle.aligned(seen_with(puzzle, (shelf, leg)), [(shelf, leg)])[0]
+    assert guess.residual < puzzle.reference.noise
     for index in range(2):
         guess = afresh(puzzle, guess, index, puzzle.judge(without(guess, index)))
     shelf, leg = guess.parts

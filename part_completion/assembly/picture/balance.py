@@ -50,8 +50,6 @@ class Balance:
             "twinned": (sound * (exact / (near + _SPECK)) ** 3 * (1 - lone) ** 4).max(axis=0),
             "lone": lone[shares.argmin()],
             "lopsided": np.full(len(which), np.log(least + 0.005)),
-            "lopsided2": np.full(len(which), np.log(second + 0.01)),
-            "fair": (sound * (1 - lone) ** 4).sum(axis=0).clip(0, 2),
         }
         each = [{name: float(values[index]) for name, values in signs.items()} for index in range(len(which))]
         return float(1.1 * np.log(least + 0.005) + 0.45 * np.log(second + 0.01)), each

@@ -22,14 +22,15 @@ from part_completion.weight_files import SHIPPED_FOLDER
 
 CALIBRATION = SHIPPED_FOLDER / "sure.json"
 _SAME, _FAR = 0.018, 0.06  # in the scan's length: places that count as one, and that are plainly others
-_TELLING = "spread", "matched", "backed", "tension", "retrieved", "pierced"  # of a part's signs and features
+# Of a part's signs and features.
+_TELLING = "spread", "matched", "backed", "tension", "retrieved", "pierced", "claiming", "twinned", "lopsided"
 _SPIN = rigid(about_z(0.4))  # far from any turn that suits a thing with up to eight sides
 _LEAD = 2.0  # a greater margin says no more
 
 
 def highest_chance(signs: dict[str, float]) -> float:
-    """With a rival nearly as good, it is a toss-up, whatever else a weighted sum would find in its favour."""
-    return 0.5 if signs["margin"] < 0.8 else 1.0
+    """A rival nearly as good, or a view that suits the scan better, makes it a toss-up, whatever else favours it."""
+    return 0.5 if signs["margin"] < 0.8 or signs["view_lead"] < -0.03 else 1.0
 
 
 @dataclass(frozen=True, eq=False)
