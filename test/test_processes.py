@@ -48,9 +48,8 @@ def errors_of_missing_frames(rig, cell, mesh_of):
 def test_another_process_receives_the_frames_of_the_parts_that_the_picture_shows_missing(ros, tmp_path):
     from part_completion.ros.rig import Rig
 
-    cell, candidates = Cell(), {part.name: part.mesh for part in Kit.load(PICTURE_KIT).parts}
+    cell, candidates = Cell(["leg_1", "seat"]), {part.name: part.mesh for part in Kit.load(PICTURE_KIT).parts}
     parameters = ["-p", f"kit:={PICTURE_KIT}", "-p", "max_age:=3600", "-p", "timeout:=300"]
-    parameters += ["-p", "sure_chance:=0.85"]  # a scan seldom reaches the default
     with (
         until_ctrl_c([*COMMAND, "node", "--ros-args", *parameters], tmp_path / "log") as alive,
         Rig(T_TOOL_CAMERA) as rig,
@@ -61,7 +60,7 @@ def test_another_process_receives_the_frames_of_the_parts_that_the_picture_shows
             rig.show(cell.film(view), view)
         rig.complete(cell.film(last), last)
         errors = errors_of_missing_frames(rig, cell, lambda name: candidates[name.partition("_")[0]])
-    assert sorted(name.partition("_")[0] for name in errors) == ["backrest", "leg"]
+    assert sorted(name.partition("_")[0] for name in errors) == ["leg", "seat"]
     assert max(errors.values()) < 0.018  # a picture places a part to 2% of the product's length
 
 

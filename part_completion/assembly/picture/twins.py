@@ -31,9 +31,8 @@ def twins(judge: Judge, allowed: Sequence[int], count: int) -> list[Placed]:
             if len(starts := _starts(candidate, patch[:, :3])):
                 poses, gaps = _fitted(candidate, points, starts)
                 shares, exact = (np.clip(1.5 - gaps / width, 0, 1).mean(axis=1) for width in (0.008, 0.003))
-                worths = (
-                    (shares + exact) * np.minimum(shares * area / candidates.areas[index], 0.6) ** 0.25 * area**0.15
-                )
+                covered = np.minimum(shares * area / candidates.areas[index], 0.6)
+                worths = (shares + exact) * covered**0.25 * area**0.15
                 for i, weight in zip(np.argsort(-worths), (1, 0.8), strict=False):  # other candidates come first
                     if shares[i] > 0.6:
                         found.append((weight * worths[i], Placed(index, poses[i], firm=exact[i] > 0.85)))
