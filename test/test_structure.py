@@ -12,9 +12,9 @@ from part_completion.assembly.network.proposer import Proposer
 from part_completion.assembly.picture.contest import afresh, solved_again
 from part_completion.assembly.picture.faces import Faces, face_keys
 from part_completion.assembly.picture.foresight import foreseen_wholes
-from part_completion.assembly.picture.placing import Placed, unpacked
+from part_completion.assembly.picture.placing import Placed, moved, unpacked
 from part_completion.assembly.picture.puzzle import without
-from part_completion.assembly.picture.regrouping import moved, shifted
+from part_completion.assembly.picture.regrouping import shifted
 from part_completion.assembly.picture.twins import twins
 from part_completion.assembly.picture.views import ALL_ROUND, UPRIGHT, YAW
 from part_completion.geometry.poses import rigid, transform, unit

@@ -225,8 +225,12 @@ def contenders(found: list[Placed], count: int) -> list[Placed]:
     return [part for part in found[:count] + tidiest if part.fitted + 0.5 * part.pictured > least]
 
 
+def moved(a: Placed, b: Placed) -> float:
+    return float(np.abs(a.pose - b.pose)[:3, 3].max())
+
+
 def far_apart(a: Placed, b: Placed) -> bool:
-    return bool(np.abs(a.pose[:3, 3] - b.pose[:3, 3]).max() > 0.05)
+    return moved(a, b) > 0.05
 
 
 def distinct(parts: Sequence[Placed]) -> list[Placed]:

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from part_completion.assembly.picture.placing import Placed
+from part_completion.assembly.picture.placing import moved
 from part_completion.assembly.picture.puzzle import Guess, Puzzle
 from part_completion.geometry.poses import rigid
 
@@ -38,7 +38,3 @@ def shifted(puzzle: Puzzle, guess: Guess) -> list[Guess]:
         for shift in _SHIFTS
     ]
     return [each for each in puzzle.aligned(guess, choices) if max(map(moved, each.parts, guess.parts)) > _MOVED]
-
-
-def moved(a: Placed, b: Placed) -> float:
-    return float(np.abs(a.pose - b.pose)[:3, 3].max())

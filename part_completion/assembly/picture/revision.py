@@ -9,9 +9,9 @@ import numpy as np
 
 from part_completion.assembly.picture.contest import afresh, solved_again
 from part_completion.assembly.picture.merit import merit
-from part_completion.assembly.picture.placing import Placed, distinct
+from part_completion.assembly.picture.placing import Placed, distinct, moved
 from part_completion.assembly.picture.puzzle import Guess, Puzzle, without
-from part_completion.assembly.picture.regrouping import exchanged, moved, shifted
+from part_completion.assembly.picture.regrouping import exchanged, shifted
 
 _REHEARD = 4
 _HOPELESS = 25  # a residual, in the picture's noise, that no small change will explain
