@@ -40,7 +40,8 @@ setup(
         "typer>=0.16",
     ],
     extras_require={
-        "cuda": ["numba-cuda[cu13]"],
+        # gpu_launch.py takes the compiled kernel from numba-cuda by a way that later versions may change.
+        "cuda": ["cupy-cuda13x>=14", "numba-cuda[cu13]~=0.30.0"],
         "test": ["psutil", "pytest"],
         "lint": ["mypy", "ruff", "types-PyYAML"],
     },

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from numba import cuda
 
 from part_completion.geometry.poses import orbit
 from part_completion.geometry.raster import pinhole, render_mesh
@@ -32,8 +31,10 @@ def check_rendering():
 
 
 def check_fusion_and_that_images_are_sent_once():
-    sent, to_device = [], cuda.to_device
-    cuda.to_device = lambda array: sent.append((array.shape, array.dtype)) or to_device(array)
+    import cupy  # or its stand-in
+
+    sent, send = [], cupy.asarray
+    cupy.asarray = lambda array: sent.append((array.shape, array.dtype)) or send(array)
     expected, scene = fused("cpu"), fused("cuda")
     assert len(expected.surface) > 100
     np.testing.assert_allclose(scene.surface.points, expected.surface.points, atol=1e-5)

@@ -1,19 +1,24 @@
-"""Runs the CUDA path at the CPU's speed. As on a GPU, the host cannot read the device's arrays but by a copy."""
+"""Runs the CUDA path without a GPU. As on a GPU, the host cannot read the device's arrays but by a copy."""
 
 import sys
 from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from numba import config, cuda
 from torch.overrides import TorchFunctionMode
 
 from part_completion.assembly.network.proposer import Proposer
-from part_completion.geometry.kernel import Kernel
+from part_completion.geometry.kernel import Kernel, _cuda_launcher, choose_device
+
+REAL_GPU = choose_device("auto") == "cuda"
 
 
 class DeviceArray:
-    """As much of numba's as the product may use."""
+    """As much of CuPy's as the product may use."""
 
     def __init__(self, gpu, values):
         self.gpu, self.values = gpu, values
@@ -39,7 +44,7 @@ class DeviceArray:
     def ravel(self):
         return DeviceArray(self.gpu, self.values.ravel())
 
-    def copy_to_host(self):
+    def get(self):
         self.gpu.fetched[_caller()].append(self.nbytes)
         return self.values.copy()
 
@@ -52,15 +57,10 @@ class StandInGpu(TorchFunctionMode):
         self.sent, self.fetched, self._patches = defaultdict(list), defaultdict(list), pytest.MonkeyPatch()
 
     def __enter__(self):
-        for name, value in {
-            "part_completion.pipeline.choose_device": lambda wanted: wanted,
-            "numba.cuda.to_device": self._to_device,
-            "numba.cuda.device_array": lambda shape, dtype: DeviceArray(self, np.full(shape, 77).astype(dtype)),
-            "numba.cuda.as_cuda_array": lambda tensor: DeviceArray(self, tensor.numpy()),
-            "numba.cuda.cudadrv.driver.device_memset": lambda array, value, _: array.values.fill(value),
-        }.items():
-            self._patches.setattr(name, value)
-        self._patches.setattr(Kernel, "_on_cuda", property(_Launcher))
+        arrays = SimpleNamespace(asarray=self._asarray, zeros=lambda *form: DeviceArray(self, np.zeros(*form)))
+        self._patches.setitem(sys.modules, "cupy", arrays)
+        self._patches.setattr("part_completion.pipeline.choose_device", lambda wanted: wanted)
+        self._patches.setattr(Kernel, "_on_cuda", property(_launcher))
         Proposer.load.cache_clear()
         return super().__enter__()
 
@@ -75,17 +75,28 @@ class StandInGpu(TorchFunctionMode):
 
         return function(*map(on_cpu, args), **{name: on_cpu(value) for name, value in (kwargs or {}).items()})
 
-    def _to_device(self, array):
+    def _asarray(self, array):
+        if not isinstance(array, np.ndarray):
+            return DeviceArray(self, array.numpy())
         self.sent[_caller()].append(array.nbytes)
         return DeviceArray(self, array.copy())
 
 
-class _Launcher:
-    def __init__(self, kernel):
-        self._kernel = kernel
+def _launcher(kernel):
+    """In numba's simulator, if that is switched on; else at the CPU's speed."""
 
-    def __getitem__(self, _):
-        return lambda count, arguments: self._kernel._on_cpu(0, count, tuple(map(_values, arguments)))
+    def launch(count, arguments):
+        values = tuple(map(_values, arguments))
+        if config.ENABLE_CUDASIM:
+            cuda.jit(kernel._bound(_cuda_launcher, cuda=cuda))[-(-count // 64), 64](count, values)
+        else:
+            kernel._on_cpu(0, count, values)
+
+    return launch
+
+
+def any_gpu():
+    return nullcontext() if REAL_GPU else StandInGpu()
 
 
 def _values(value):

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +13,7 @@ import pytest
 from cuda_map import CUBE, POSES
 from cuda_picture import block_at, board_puzzle
 from numba import cuda, int64, typeof
-from stand_in_gpu import StandInGpu
+from stand_in_gpu import REAL_GPU, StandInGpu, any_gpu
 
 from part_completion import Kit, Pipeline, Settings
 from part_completion.assembly.picture.placing import Placed
@@ -38,8 +37,12 @@ def run_python(code, **environment):
 @pytest.mark.parametrize("checks", sorted(file.stem for file in Path(__file__).parent.glob("cuda_*.py")))
 def test_cuda_gives_the_answers_of_the_cpu(checks):
     # In a process of its own, since numba chooses the simulator once, at import.
-    code = f"import {checks} as m; assert [check() for name, check in vars(m).items() if name.startswith('check_')]"
-    run_python(code, NUMBA_ENABLE_CUDASIM="0" if cuda.is_available() else "1")
+    code = f"""
+import {checks}, stand_in_gpu
+with stand_in_gpu.any_gpu():
+    assert [check() for name, check in vars({checks}).items() if name.startswith("check_")]
+"""
+    run_python(code, NUMBA_ENABLE_CUDASIM="0" if REAL_GPU else "1")
 
 
 def answers(device):
@@ -57,7 +60,7 @@ def answers(device):
 def test_whole_jobs_on_cuda_give_the_answers_of_the_cpu():
     """Without a GPU, on a stand-in for one: whole jobs are too slow for the simulator."""
     cell = Cell()
-    with nullcontext() if cuda.is_available() else StandInGpu():
+    with any_gpu():
         on_cuda = answers("cuda")
     for expected, result in zip(answers("cpu"), on_cuda, strict=True):
         names = [[(part.name, part.sure) for part in each.assembly.missing] for each in (expected, result)]
@@ -75,7 +78,7 @@ def test_a_guess_is_drawn_compared_and_aligned_on_cuda_as_on_the_cpu():
         fitted = puzzle.aligned(puzzle.relit(puzzle.fitter.search(UPRIGHT, 1)[0], parts), [parts])[0]
         return fitted, fetched(puzzle.difference(replace(fitted, parts=())).layers)
 
-    with nullcontext() if cuda.is_available() else StandInGpu():
+    with any_gpu():
         found, layers = guess("cuda")
     expected, expected_layers = guess("cpu")
     assert np.mean(np.abs(layers - expected_layers) > 0.02) < 0.002
@@ -119,9 +122,10 @@ def test_every_kernel_of_whole_jobs_compiles_for_an_h100(monkeypatch):
         assert ".entry" in ptx
 
 
-def test_several_threads_may_launch_at_once():
+@pytest.mark.parametrize("device", ["cpu", "cuda"] if REAL_GPU else ["cpu"])
+def test_several_threads_may_launch_at_once(device):
     def render(_):
-        return render_mesh(CUBE, POSES[0], pinhole(320, 240, 300.0), (240, 320))[0]
+        return render_mesh(CUBE, POSES[0], pinhole(320, 240, 300.0), (240, 320), device)[0]
 
     with ThreadPoolExecutor(4) as pool:
         assert all(np.array_equal(depth, render(None)) for depth in pool.map(render, range(20)))
@@ -150,5 +154,6 @@ sys.modules.update(dict.fromkeys("open3d trimesh rclpy rosbags pydantic typer ya
 for name in ("geometry", "scene", "synthetic", "training"):
     package = importlib.import_module("part_completion." + name)
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-        importlib.import_module(module.name)
+        if not module.name.endswith("gpu_launch"):  # which needs the `cuda` extra
+            importlib.import_module(module.name)
 """)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from importlib.util import find_spec
 from types import FunctionType
 from typing import Any, Literal, TypeVar, cast
 
@@ -17,14 +17,13 @@ from numpy.typing import DTypeLike
 from part_completion.results import Array, InputError
 
 Device = Literal["cpu", "cuda"]
-Resident = Any  # an array in the device's memory; on the CPU, a plain array
+Resident = Any  # an array in the device's memory: numpy's on the CPU, and CuPy's on CUDA
 Rows = tuple[Any, ...]  # a small matrix, row by row: as an argument it needs no transfer, and stays in registers
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 CORES = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-_CUDA_BLOCK = 64
 # Bodies do not allocate, so they need no reference counts, whose atomic updates would cost more than most bodies.
 _COMPILE: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 # Plain threads, not prange: the map's thread and the search's launch at the same time, which numba's
@@ -37,54 +36,43 @@ cuda: Any = None
 
 
 def choose_device(wanted: str) -> Device:
-    """Resolve `auto`, and refuse a `cuda` that torch or numba cannot use."""
+    """Resolve `auto`, and refuse a `cuda` that the networks or the kernels cannot use."""
     if wanted == "cpu":
         return "cpu"
     import torch
 
     if not torch.cuda.is_available():
         lack = "torch finds no CUDA device"
+    elif not (find_spec("cupy") and find_spec("numba_cuda")):
+        lack = "install the `cuda` extra"
     else:
-        from numba import cuda
-
-        if cuda.is_available():
-            return "cuda"
-        lack = "numba finds no CUDA device (install the `cuda` extra)"
+        return "cuda"
     if wanted == "cuda":
         raise InputError(f"device cuda is not available: {lack}")
     return "cpu"
 
 
+def _arrays(device: Device) -> Any:
+    if device == "cpu":
+        return np
+    import cupy
+
+    return cupy
+
+
 def resident(device: Device, array: Array) -> Resident:
     """Put an array where kernels run. They take it, as an input or in `out`, without copying it."""
-    array = np.ascontiguousarray(array)
-    if device == "cpu":
-        return array
-    from numba import cuda
-
-    return cuda.to_device(array)
+    return _arrays(device).asarray(np.ascontiguousarray(array))
 
 
 def shared(device: Device, tensor: Any) -> Resident:
     """A torch tensor on that device as kernels take it, in the same memory."""
-    if device == "cpu":
-        return tensor.numpy()
-    from numba import cuda
-
-    return cuda.as_cuda_array(tensor)
+    return _arrays(device).asarray(tensor)
 
 
 def zeros(device: Device, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> Resident:
     """An output or a scratch array, made where kernels run instead of being sent there."""
-    if device == "cpu":
-        return np.zeros(shape, dtype)
-    from numba import cuda
-    from numba.cuda.cudadrv.driver import device_memset
-
-    array = cuda.device_array(shape, dtype)
-    if array.nbytes:
-        device_memset(array, 0, array.nbytes)
-    return array
+    return _arrays(device).zeros(shape, dtype)
 
 
 def rows_of(matrix: Array) -> Rows:
@@ -93,7 +81,7 @@ def rows_of(matrix: Array) -> Rows:
 
 def fetched(array: Resident) -> Array:
     """A resident array, or a slice of its rows, in the host's memory. On the CPU it is not a copy."""
-    return array if isinstance(array, np.ndarray) else array.copy_to_host()
+    return array if isinstance(array, np.ndarray) else array.get()
 
 
 def on_all_cores(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
@@ -148,7 +136,7 @@ class Kernel:
 
     def _launch_on_cuda(self, count: int, inputs: tuple[Any, ...], out: tuple[Array | Resident, ...]) -> None:
         sent = [resident("cuda", x) if isinstance(x, np.ndarray) else x for x in (*inputs, *out)]
-        self._on_cuda[-(-count // _CUDA_BLOCK), _CUDA_BLOCK](count, tuple(sent))
+        self._on_cuda(count, tuple(sent))
         for given, result in zip(out, sent[len(inputs) :], strict=True):
             if given is not result:
                 given[...] = fetched(result)
@@ -161,8 +149,9 @@ class Kernel:
     def _on_cuda(self) -> Any:
         from numba import cuda
 
-        warnings.filterwarnings("ignore", ".*Grid size")  # small launches are meant, and each size would warn
-        return cuda.jit(self._bound(_cuda_launcher, cuda=cuda))
+        from part_completion.geometry.gpu_launch import GpuLaunch
+
+        return GpuLaunch(self._bound(_cuda_launcher, cuda=cuda))
 
     def _bound(self, launcher: Callable[..., None], **names: Any) -> FunctionType:
         """A copy of `launcher` under the body's name and file, because numba cannot cache a closure."""
