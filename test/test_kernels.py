@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,6 +23,7 @@ from part_completion.demo import CAD_KIT, PICTURE_KIT
 from part_completion.demo.cell import Cell, around_chair, over_tray
 from part_completion.geometry.kernel import Kernel, _cuda_launcher, choose_device, fetched, on_all_cores
 from part_completion.geometry.mesh import Mesh
+from part_completion.geometry.precedence import urgently
 from part_completion.geometry.raster import pinhole, render_mesh
 from part_completion.results import InputError
 
@@ -129,6 +130,17 @@ def test_several_threads_may_launch_at_once(device):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(np.array_equal(depth, render(None)) for depth in pool.map(render, range(20)))
+
+
+def test_a_launch_waits_for_urgent_work_on_another_thread_but_not_on_its_own():
+    def render():
+        return render_mesh(CUBE, POSES[0], pinhole(32, 24, 30.0), (24, 32))[0]
+
+    with ThreadPoolExecutor(1) as pool:
+        with urgently():
+            own, waiting = render(), pool.submit(render)
+            assert not wait([waiting], timeout=0.2).done
+        assert np.array_equal(waiting.result(), own)
 
 
 def test_work_on_all_cores_keeps_its_order_and_may_share_out_work_of_its_own():

@@ -10,6 +10,7 @@ from part_completion.assembly.report import report
 from part_completion.assembly.searches import Searches
 from part_completion.assembly.work import Work
 from part_completion.geometry.kernel import Device
+from part_completion.geometry.precedence import urgently
 from part_completion.results import Array, AssemblyResult
 from part_completion.scene.detection import Layout
 from part_completion.scene.map import Scene
@@ -40,7 +41,7 @@ class AssemblyFollower:
 
     def track(self, kit: Kit, epoch: int, sightings: Sightings) -> None:
         """Take account of the newest of `sightings`."""
-        with self._lock:
+        with self._lock, urgently():
             self._newest = epoch, sightings
             if state := self._state_of(kit, epoch):
                 self._state = self._advanced(state, sightings.keyframes[-1:])

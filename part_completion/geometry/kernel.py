@@ -14,6 +14,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 
+from part_completion.geometry.precedence import give_way
 from part_completion.results import Array, InputError
 
 Device = Literal["cpu", "cuda"]
@@ -127,6 +128,7 @@ class Kernel:
 
         On CUDA a plain array is copied to the device, and back if it is in `out`; a `resident` one stays there.
         """
+        give_way()
         if count > 0:
             (self._launch_on_cuda if device == "cuda" else self._launch_on_cpu)(count, inputs, out)
 

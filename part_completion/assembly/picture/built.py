@@ -22,7 +22,7 @@ from part_completion.scene.sightings import FREE
 
 GAP, OVERLAP, COINCIDENT, SIDES, ORPHANS = 0, 1, 2, 3, 9  # columns of a touch; six sides, then a column a symmetry
 REACH = 0.04  # gaps are measured up to this
-_BLOCK = 0.11
+_BLOCK, _CUDA_THREADS = 0.11, 32_000
 _BINS, BIN = 1000, 0.003
 _ORPHAN_SOURCES, _ORPHAN_WIDTH = 3000, 0.05
 
@@ -117,7 +117,10 @@ class Built:
 
     def touch(self, candidates: Candidates, which: Array, poses: Array, coarseness: int) -> Resident:
         """For each posed candidate: the gap, and the areas of the surface in it, on it, and against its sides."""
-        touches = zeros(self.scan.sightings.device, (len(which), ORPHANS + MAX_SYMMETRIES))
+        device = self.scan.sightings.device
+        # A GPU has threads to spare, and each is slow: there, each takes a share of the blocks.
+        shares = int(np.clip(_CUDA_THREADS // max(len(which), 1), 1, 64)) if device == "cuda" else 1
+        touches = zeros(device, (shares * len(which), ORPHANS + MAX_SYMMETRIES))
         tolerance = max(0.006, 0.002 / self.scan.size * self.scan.filmed)
         inputs = (
             which,
@@ -127,8 +130,9 @@ class Built:
             *self._blocks,
             tolerance,
         )
-        _touch(self.scan.sightings.device, len(which), *inputs, coarseness, out=(touches,))
-        return touches
+        _touch(device, len(touches), *inputs, coarseness, out=(touches,))
+        _join_shares(device, len(which) * touches.shape[1] * (shares > 1), len(which), out=(touches,))
+        return touches[: len(which)]
 
     @cached_property
     def profiles(self) -> Array:
@@ -169,7 +173,7 @@ def _along(reliefs: Array, part: int, axis: int, depth: float, v: float, u: floa
 
 @Kernel.light(60)
 def _touch(
-    i: int,
+    job: int,
     which: Array,
     poses: Array,
     halves: Array,
@@ -181,6 +185,7 @@ def _touch(
     coarseness: int,
     touches: Array,
 ) -> None:
+    i, share = job % which.shape[0], job // which.shape[0]
     t, part, gap = poses[i], max(which[i], 0), REACH
     # In locals, or each write to `touches` would have them read again.
     xx, xy, xz, ox, yx, yy, yz, oy = t[0, 0], t[0, 1], t[0, 2], t[0, 3], t[1, 0], t[1, 1], t[1, 2], t[1, 3]
@@ -190,7 +195,7 @@ def _touch(
     ex, ey = abs(xx) * hx + abs(xy) * hy + abs(xz) * hz, abs(yx) * hx + abs(yy) * hy + abs(yz) * hz
     ez = abs(zx) * hx + abs(zy) * hy + abs(zz) * hz
     stride = min(1 + int(50 * (hx * hy + hy * hz + hz * hx)), 4) * coarseness  # a large part meets points enough
-    for b in range(boxes.shape[0]):
+    for b in range(share, boxes.shape[0], touches.shape[0] // which.shape[0]):
         margin = _ORPHAN_WIDTH if rows[starts[b], 7] > 0 else max(gap, 2 * tolerance)
         apart = max(abs(boxes[b, 0] - ox) - boxes[b, 3] - ex, abs(boxes[b, 1] - oy) - boxes[b, 4] - ey)
         if max(apart, abs(boxes[b, 2] - oz) - boxes[b, 5] - ez) > margin:
@@ -213,7 +218,7 @@ def _touch(
             if rows[j, 7] > 0:
                 # With a side missing, the mirror is unsure by that side's thickness.
                 near = max(1 - abs(distance) / _ORPHAN_WIDTH, 0.0)
-                touches[i, ORPHANS - 1 + int(rows[j, 7])] += area * (0.6 * min(2 * near, 1.0) + 0.4 * near**3)
+                touches[job, ORPHANS - 1 + int(rows[j, 7])] += area * (0.6 * min(2 * near, 1.0) + 0.4 * near**3)
                 continue
             gap = min(gap, max(distance, 0.0))
             if distance > 2 * tolerance:
@@ -223,8 +228,16 @@ def _touch(
             on = max(min(2 - abs(distance) / tolerance, 1.0), 0.0)
             # Faces in contact look at each other. One that looks the same way as the part's is of an overlapping solid.
             inside = min(max(-distance / tolerance - 0.5, 0.0), 1.0)
-            touches[i, OVERLAP] += area * max(inside, on if agreement > 0.7 else 0.3 * on * (agreement == 0))
-            touches[i, COINCIDENT] += area * on
+            touches[job, OVERLAP] += area * max(inside, on if agreement > 0.7 else 0.3 * on * (agreement == 0))
+            touches[job, COINCIDENT] += area * on
             if agreement < -0.5:
-                touches[i, SIDES + 2 * axis + high] += area * max(1 - abs(distance) / (2 * tolerance), 0.0)
-    touches[i, GAP] = gap
+                touches[job, SIDES + 2 * axis + high] += area * max(1 - abs(distance) / (2 * tolerance), 0.0)
+    touches[job, GAP] = gap
+
+
+@Kernel
+def _join_shares(job: int, count: int, touches: Array) -> None:
+    i, column = job // touches.shape[1], job % touches.shape[1]
+    for row in range(i + count, touches.shape[0], count):
+        own, other = touches[i, column], touches[row, column]
+        touches[i, column] = min(own, other) if column == GAP else own + other
