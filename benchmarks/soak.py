@@ -36,21 +36,17 @@ MAX_MEGABYTES, MAX_GROWTH = 2000, 1.1  # the latter from the run's second quarte
 
 
 class Watch:
-    """Judges each missing part, and times each image's first TF."""
+    """Times each image's first TF, and keeps each missing part's pose: judging it now would slow the nodes."""
 
-    def __init__(self, rig: Rig, cell: Cell) -> None:
-        self.poses, self.wrong, self.latencies = 0, 0, dict[int, float]()
-        self._rig, self._cell = rig, cell
-        self._meshes = {part.name: part.mesh for part in Kit.load(PICTURE_KIT).parts}
+    def __init__(self, rig: Rig) -> None:
+        self.poses, self.latencies, self._rig = list[tuple[str, np.ndarray]](), dict[int, float](), rig
 
     def __call__(self, topic: str, message) -> None:
         if topic == "tf" and any(each.child_frame_id == "assembly" for each in message.transforms):
             stamp = stamp_of(message.transforms[0])
             self.latencies.setdefault(stamp, (self._rig.node.get_clock().now().nanoseconds - stamp) / SECOND)
         for each in message.detections if topic == "missing_parts" else ():
-            mesh = self._meshes[each.results[0].hypothesis.class_id.partition("_")[0]]
-            self.poses += 1
-            self.wrong += self._cell.error(mesh, pose_of(each)) > 0.018  # 2% of the chair's height
+            self.poses.append((each.results[0].hypothesis.class_id.partition("_")[0], pose_of(each)))
 
 
 def soak(minutes: float = 30, calm: bool = False, device: str = "auto") -> None:
@@ -66,26 +62,28 @@ def soak(minutes: float = 30, calm: bool = False, device: str = "auto") -> None:
             for shot in survey:
                 rig.show(*shot)
             rig.complete(*loop[0])
-            rig.on_message = watch = Watch(rig, cell)
+            rig.on_message = watch = Watch(rig)
             sent, megabytes = stream(rig, loop, 60 * minutes, calm, psutil.Process(nodes.pid))
         finally:
             nodes.send_signal(signal.SIGINT)
 
     latencies, quarters = np.array([*watch.latencies.values()]), np.array_split(megabytes, 4)
+    meshes = {part.name: part.mesh for part in Kit.load(PICTURE_KIT).parts}
+    wrong = sum(cell.error(meshes[name], pose) > 0.018 for name, pose in watch.poses)  # 2% of the chair's height
     figures = {
         "sent_hz": sent / (60 * minutes),
         "tf_hz": len(latencies) / (60 * minutes),
         "frames_within_two_periods": np.count_nonzero(latencies <= 2 / RATE) / sent,
         "median_latency_ms": 1000 * np.median(latencies),
-        "poses": watch.poses,
-        "wrong_poses": watch.wrong,
+        "poses": len(watch.poses),
+        "wrong_poses": wrong,
         "peak_megabytes": max(megabytes),
         "growth": np.median(quarters[3]) / np.median(quarters[1]),
         "exit_status": nodes.returncode,
     }
     print(json.dumps({name: round(float(value), 3) for name, value in figures.items()}, indent=2))
     leaks = max(megabytes) > MAX_MEGABYTES or figures["growth"] > MAX_GROWTH
-    raise typer.Exit(int(bool(watch.wrong or not watch.poses or leaks or nodes.returncode)))
+    raise typer.Exit(int(bool(wrong or not watch.poses or leaks or nodes.returncode)))
 
 
 def stream(rig: Rig, loop: list, seconds: float, calm: bool, nodes: psutil.Process) -> tuple[int, list[float]]:

@@ -77,6 +77,19 @@ def test_an_arm_leaves_no_trace():
     assert state(after, (0.54, 0, 0.35)) == FREE
 
 
+def test_a_settled_stream_is_fused_less_often_and_still_shows_the_smallest_change():
+    peg, scene_map = box((0.3, -0.01, 0), (0.32, 0.01, 0.05)), new_map()
+
+    def on_peg(scene):
+        return within(scene.surface.points, (0.29, -0.02, 0.02), (0.33, 0.02, 0.06)).sum()
+
+    stream(scene_map, still([CUBE], 10))
+    newest = {stream(scene_map, [frame]).surface.stamps.max() for frame in still([CUBE], 12)}
+    assert 3 <= len(newest) <= 4
+    assert on_peg(stream(scene_map, still([CUBE, peg], 5))) > 0
+    assert on_peg(stream(scene_map, still([CUBE], 30))) == 0
+
+
 def test_a_moved_object_leaves_no_ghost():
     scene_map = new_map()
     stream(scene_map, sweep([CUBE], (0, 0, 0.15), 1.2))

@@ -13,6 +13,7 @@ from part_completion.scene.sightings import (
     FREE,
     NOISE_AT_0,
     NOISE_GROWTH,
+    SAME_VIEW,
     Keyframe,
     Sightings,
     depth_noise,
@@ -20,7 +21,7 @@ from part_completion.scene.sightings import (
 )
 
 _JUMP = 0.05  # metres plus radians: a smaller jump is left to `disagreement`
-_MIN_CONFLICT = 0.01  # share of the image
+_MIN_CONFLICT, _CHANGE = 0.01, 0.002  # shares of the image; noise alone gives a sixth of the latter
 _BASELINES = 0.25, 1.8  # radians turned plus parallax: views far enough apart to show an error, near enough to overlap
 _PAIRS = 5
 _FLEETING = 0.2
@@ -32,13 +33,14 @@ def pose_jumped(before: Keyframe, after: Keyframe) -> bool:
     poses = before.frame.T_world_camera, after.frame.T_world_camera
     if views_apart(*poses) < _JUMP:
         return False
+    if_moved = _conflict(before, inverse(poses[1]) @ poses[0], after)
+    return if_moved > _MIN_CONFLICT and if_moved > 4 * _conflict(before, np.eye(4), after)
 
-    def conflict(T_after_before: Array) -> float:
-        forward = _seen_through(before.frame, T_after_before, after)
-        return max(forward, _seen_through(after.frame, inverse(T_after_before), before))
 
-    if_moved = conflict(inverse(poses[1]) @ poses[0])
-    return if_moved > _MIN_CONFLICT and if_moved > 4 * conflict(np.eye(4))
+def repeats(before: Keyframe, after: Keyframe) -> bool:
+    """Whether it is from about the same place, and nothing has come or gone."""
+    poses = before.frame.T_world_camera, after.frame.T_world_camera
+    return bool(views_apart(*poses) < SAME_VIEW and _conflict(before, inverse(poses[1]) @ poses[0], after) < _CHANGE)
 
 
 def disagreement(keyframes: Sequence[Keyframe]) -> float:
@@ -95,6 +97,11 @@ def _offset(source: Frame, target: Frame) -> float | None:
         # Damped, so that a direction which the surfaces do not fix, as along a floor, stays at 0.
         twist = np.linalg.solve((rows.T * robust) @ rows + 0.002 * robust.sum() * np.eye(6), (rows.T * robust) @ gaps)
     return float(np.linalg.norm(twist[:3]))
+
+
+def _conflict(before: Keyframe, T_after_before: Array, after: Keyframe) -> float:
+    forward = _seen_through(before.frame, T_after_before, after)
+    return max(forward, _seen_through(after.frame, inverse(T_after_before), before))
 
 
 def _seen_through(source: Frame, T_target_source: Array, target: Keyframe) -> float:

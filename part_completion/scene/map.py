@@ -10,13 +10,14 @@ import numpy as np
 from part_completion.geometry.clouds import MAX_EXTENT, Surface, estimate_normals, one_per_cell
 from part_completion.geometry.kernel import Device
 from part_completion.results import Array, Frame, InputError
-from part_completion.scene.agreement import disagreement, pose_jumped
+from part_completion.scene.agreement import disagreement, pose_jumped, repeats
 from part_completion.scene.frames import prepared
 from part_completion.scene.fusion import Surfels
-from part_completion.scene.sightings import GREY, MAX_TRUST, Keyframe, Sightings
+from part_completion.scene.sightings import FRAMES_A_VIEW, GREY, MAX_TRUST, Keyframe, Sightings
 
 _CAMERA_MOVED = 0.2  # share of the surface in sight that is seen through
 _NANOSECONDS_A_VOTE = 250_000_000
+_CALM_PERIOD = 120_000_000  # nanoseconds between the frames that refine the surface, while a stream shows nothing new
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,7 @@ class SceneMap:
         self.sightings = Sightings(device=self._device)
         self._cloud: Surface | None = None
         self._latest: dict[str, Keyframe] = {}  # by camera
+        self._fused: dict[str, tuple[Keyframe, int]] = {}  # each one's last, and how many in a row showed nothing new
         self.epoch += 1
 
     def add(self, frame: Frame) -> None:
@@ -81,10 +83,21 @@ class SceneMap:
         keyframe = Keyframe.of(frame, min(max(waited // _NANOSECONDS_A_VOTE, 1), MAX_TRUST), self._device, room)
         if waited < 0 or not self._holds(frame) or (before and pose_jumped(before, keyframe)):
             self.reset()
-        if self._surfels.fuse(keyframe) > _CAMERA_MOVED and not frame.posed:
+        if self._fuse(keyframe) > _CAMERA_MOVED and not frame.posed:
             self.reset()
-            self._surfels.fuse(keyframe)
+            self._fuse(keyframe)
         self.sightings, self._latest[frame.camera] = self.sightings.including(keyframe), keyframe
+
+    def _fuse(self, keyframe: Keyframe) -> float:
+        """As `Surfels.fuse`, but once a view has settled most of its frames are passed over."""
+        camera, calm = keyframe.frame.camera, 0
+        if camera in self._fused:
+            last, calm = self._fused[camera]
+            calm = calm + 1 if repeats(last, keyframe) else 0
+            if calm > FRAMES_A_VIEW and 0 < keyframe.frame.stamp - last.frame.stamp < _CALM_PERIOD:
+                return 0.0
+        self._fused[camera] = keyframe, calm
+        return self._surfels.fuse(keyframe)
 
     def _holds(self, frame: Frame) -> bool:
         """Whether a frame is in the map's fixed frame, and within its extent."""

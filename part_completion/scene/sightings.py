@@ -17,8 +17,8 @@ GREY = 170  # of what has no colour
 MAX_KEYFRAMES = 40
 MAX_TRUST = 4  # votes that must see through a well-established surface before it is given up
 NOISE_AT_0, NOISE_GROWTH = 0.001, 0.0014
-_FRAMES_A_VIEW = MAX_TRUST + 3  # enough for a camera that stands still to outvote the past, despite holes
-_SAME_VIEW = 0.04  # metres moved plus radians turned
+FRAMES_A_VIEW = MAX_TRUST + 3  # enough for a camera that stands still to outvote the past, despite holes
+SAME_VIEW = 0.04  # metres moved plus radians turned
 _PROTECTED = 12  # the newest keyframes, which never give way to one from another viewpoint
 
 
@@ -80,10 +80,10 @@ class Sightings:
         """Add a keyframe. When its viewpoint or the whole is full, the most redundant one goes."""
         kept, poses = [*self.keyframes, keyframe], np.array([*self.viewpoints, keyframe.frame.T_world_camera])
         apart = views_apart(poses[:-1], poses[-1])
-        if len(apart) and apart.min() < _SAME_VIEW:
+        if len(apart) and apart.min() < SAME_VIEW:
             poses[-1] = poses[apart.argmin()]
         viewpoints, same = list(poses), np.flatnonzero((poses == poses[-1]).all(axis=(1, 2)))
-        if len(same) > _FRAMES_A_VIEW:
+        if len(same) > FRAMES_A_VIEW:
             del kept[same[0]], viewpoints[same[0]]
         elif len(kept) > MAX_KEYFRAMES:
             to_later = np.where(np.tri(len(kept), dtype=bool), np.inf, views_apart(poses[:, None], poses))
