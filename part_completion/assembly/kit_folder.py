@@ -13,6 +13,7 @@ import numpy as np
 from part_completion.assembly.kit import METRES_PER, Kit, KitPart
 from part_completion.assembly.kit_meshes import ASSEMBLY_SUFFIXES, MAX_FACES, MESH_SUFFIXES, read_mesh_file
 from part_completion.assembly.kit_yaml import MAX_PARTS, KitOptions, read_options
+from part_completion.geometry.kernel import together
 from part_completion.geometry.poses import inverse
 from part_completion.results import InputError
 
@@ -61,8 +62,11 @@ def _read_folder(folder: Path) -> Kit:
         raise InputError(f"kit {folder} needs assembly/, one assembly.* CAD file, or reference.png with parts/")
     from part_completion.assembly.picture.reference import Reference
 
-    kit = _read_parts(name, folder, _mesh_files(folder / "parts"), options, split=False, posed=False)
-    return replace(kit, reference=Reference.load(pictures[0], next(iter(_named(folder, "mask", (".png",))), None)))
+    kit, reference = together(
+        lambda: _read_parts(name, folder, _mesh_files(folder / "parts"), options, split=False, posed=False),
+        lambda: Reference.load(pictures[0], next(iter(_named(folder, "mask", (".png",))), None)),
+    )
+    return replace(kit, reference=reference)
 
 
 def _named(folder: Path, stem: str, suffixes: Sequence[str]) -> list[Path]:

@@ -95,6 +95,11 @@ def on_all_cores(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[
     return [first, *(own[index] if index in own else job.result() for index, job in enumerate(jobs))]
 
 
+def together(first: Callable[[], Item], second: Callable[[], Answer]) -> tuple[Item, Answer]:
+    """Two jobs at once. It pays if one of them mostly runs outside the interpreter."""
+    return cast(tuple[Item, Answer], tuple(on_all_cores(lambda job: job(), [first, second])))
+
+
 def inlined(function: Function) -> Function:
     """Mark a helper of kernel bodies. Keep it in its callers' file: only that file's edits renew the cache."""
     return cast(Function, register_jitable(forceinline=True, **_COMPILE)(function))

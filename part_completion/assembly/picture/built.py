@@ -12,7 +12,7 @@ from part_completion.assembly.picture.candidates import RELIEF, Candidate, Candi
 from part_completion.assembly.picture.nearness import Nearness
 from part_completion.assembly.picture.reference import SIDE, Reference
 from part_completion.assembly.picture.scan import Scan
-from part_completion.assembly.picture.symmetries import MAX_SYMMETRIES, Symmetry, find_symmetries
+from part_completion.assembly.picture.symmetries import MAX_SYMMETRIES, Symmetry, equal_turns, find_symmetries
 from part_completion.assembly.picture.views import View
 from part_completion.geometry.clouds import cell_keys
 from part_completion.geometry.kernel import Kernel, Resident, inlined, resident, zeros
@@ -31,6 +31,7 @@ _ORPHAN_SOURCES, _ORPHAN_WIDTH = 3000, 0.05
 class Built:
     scan: Scan
     symmetries: list[Symmetry]
+    turns: Array  # (T, 4, 4) that give equally right completions of the scan
     nearness: Nearness
     surface: Array  # (N, 8) points, normals, the normals' outward signs, areas
 
@@ -41,6 +42,7 @@ class Built:
         return cls(
             scan,
             find_symmetries(scan, nearness),
+            equal_turns(scan, nearness),
             nearness,
             np.column_stack([scan.points, scan.normals, scan.outward, areas]),
         )
@@ -171,7 +173,7 @@ def _along(reliefs: Array, part: int, axis: int, depth: float, v: float, u: floa
     return max(before, after), int(after > before)
 
 
-@Kernel.light(60)
+@Kernel.light(24)
 def _touch(
     job: int,
     which: Array,

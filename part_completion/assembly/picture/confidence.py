@@ -50,7 +50,7 @@ class Confidence:
             "blur": guess.blur,
             "several": np.log(max(len(guess.parts), 1)),
             "view_lead": float(np.clip(guess.view.score - other, -0.3, 0.3)),
-            "symmetric": float(len(puzzle.turns) > 1),  # it may be only nearly so, and one way round be wrong
+            "symmetric": float(len(puzzle.built.turns) > 1),  # it may be only nearly so, and one way round be wrong
             "filmed": float(puzzle.built.scan.filmed),
             "network": float(puzzle.proposer is not None),
         }
@@ -115,7 +115,7 @@ class Confidence:
 
     def _apart(self, a: Placed, b: Placed) -> float:
         """The gap between two parts' surfaces, in the nearest of the completions that symmetry makes equal."""
-        poses = self.puzzle.turns @ b.pose
+        poses = self.puzzle.built.turns @ b.pose
         poses = poses[np.linalg.norm(poses[:, :3, 3] - a.pose[:3, 3], axis=1) < 2 * _FAR]
         gaps = [
             max(self._gap(a.candidate, a.pose, b.candidate, pose), self._gap(b.candidate, pose, a.candidate, a.pose))

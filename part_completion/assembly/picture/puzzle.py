@@ -22,7 +22,6 @@ from part_completion.assembly.picture.known import Known
 from part_completion.assembly.picture.light import Light
 from part_completion.assembly.picture.placing import Placed, polish, propose, unpacked
 from part_completion.assembly.picture.reference import Reference
-from part_completion.assembly.picture.symmetries import equal_turns
 from part_completion.assembly.picture.views import View, ViewFitter, refitted
 from part_completion.geometry.kernel import Device, Item, on_all_cores
 from part_completion.geometry.symmetry import turn_between
@@ -82,13 +81,9 @@ class Puzzle:
     def balance(self) -> Balance:
         return Balance(self.built, self.candidates)
 
-    @cached_property
-    def turns(self) -> Array:
-        return equal_turns(self.built.scan, self.built.nearness)
-
     def alike(self, a: View, b: View, angle: float = 0.1) -> bool:
         """Whether two views agree to within `angle`, or differ by a symmetry of what is built."""
-        return bool(turn_between(a.rotation @ self.turns[:, :3, :3], b.rotation).min() < angle)
+        return bool(turn_between(a.rotation @ self.built.turns[:, :3, :3], b.rotation).min() < angle)
 
     def covered(self, guess: Guess) -> float:
         """The share of the picture that its parts explain."""
@@ -169,7 +164,7 @@ class Puzzle:
         for reach in reaches:
             drawn = [self.drawing(view, guess.parts).nearness for view, guess in zip(views, guesses, strict=True)]
             views = refitted(self.reference, views, drawn, reach, self.device)
-        return [self.scored(view, guess.parts, guess.light) for view, guess in zip(views, guesses, strict=True)]
+        return self.each(lambda i: self.scored(views[i], guesses[i].parts, guesses[i].light), range(len(views)))
 
     def aligned(self, start: Guess, choices: Sequence[tuple[Placed, ...]]) -> list[Guess]:
         """Each choice of parts, fitted together with the view, in the light of `start` and from its view."""

@@ -115,7 +115,7 @@ def _judge(pixel: Array, nearness: Number, shade: Number, sternness: Number) -> 
     return shows * gained, shows * wrong + astray, shows + np.float32(outside)
 
 
-@Kernel.light(400)
+@Kernel.light(120)
 def estimate(
     i: int,
     sprites: Array,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +21,7 @@ from part_completion.assembly.picture.subjects import subjects
 from part_completion.assembly.picture.views import ALL_ROUND, ON_ITS_SIDES, UPRIGHT, UPSIDE_DOWN, View
 from part_completion.assembly.recognition import Placement, Recognition
 from part_completion.geometry.clouds import Surface
-from part_completion.geometry.kernel import Device
+from part_completion.geometry.kernel import Device, together
 from part_completion.geometry.poses import inverse, rigid
 from part_completion.results import Array
 from part_completion.scene.detection import Layout
@@ -99,7 +100,8 @@ def _attempts(kit: Kit, scene: Scene, layout: Layout, proposer: Proposer | None,
         starts = [(near, pitch), *starts] if checked else [((predicted[:, None] + _ABOUT).reshape(-1, 2), None)]
     longest = max(np.ptp(part.mesh.vertices, axis=0).max() for part in kit.parts)
     for surface, scan in subjects(scene, layout, longest):
-        candidates, built = Candidates.of(kit.parts, scan.size, scan.sightings.device), Built.of(scan)
+        prepared = partial(Candidates.of, kit.parts, scan.size, scan.sightings.device)
+        candidates, built = together(prepared, partial(Built.of, scan))
         # A cloud file mostly has z up; on a bench, a product is as often built upside down.
         usual, odd = (UPRIGHT + UPSIDE_DOWN, ON_ITS_SIDES) if scan.filmed else (UPRIGHT, UPSIDE_DOWN + ON_ITS_SIDES)
         for attitudes, (angles, expected) in [*((usual, each) for each in starts), (odd, starts[0])]:
