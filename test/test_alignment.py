@@ -75,3 +75,16 @@ def test_parts_that_touch_share_their_doubts(monkeypatch):
     monkeypatch.setattr(confidence, "_calibration", lambda: {"weights": {"bias": np.log(9)}})
     monkeypatch.setattr(Confidence, "signs", [{"margin": each, "view_lead": 0.0} for each in (1.0, 0.0, 1.0)])
     assert Confidence(puzzle, Guess(None, parts), (), ()).chances == pytest.approx([0.45, 0.45, 0.9])
+
+
+def test_a_top_that_differs_by_a_notch_is_tried_each_way_round_and_a_plain_one_is_not():
+    notched = Mesh.joined([box((-0.5, -0.3, 0.3), (0.41, 0.3, 0.35)), box((0.41, -0.3, 0.3), (0.5, 0.19, 0.35))])
+    for top, count in (TOP, 0), (notched, 3):
+        puzzle, (true,) = table_without([top], np.random.default_rng(0), (*LEGS, top, SHELF, RAIL))
+        view = min((puzzle.relit(each, (true,)) for each in puzzle.fitter.search(UPRIGHT, 3)), key=lambda g: g.residual)
+        judge, turned = (
+            puzzle.judge(replace(view, parts=())),
+            rigid(about_z(np.pi) @ true.pose[:3, :3], true.pose[:3, 3]),
+        )
+        found = puzzle.variants.of(judge, [0], Placed(0, turned))
+        assert len(found) == count and all(error(puzzle, each, true) < 0.005 for each in found[:1])

@@ -130,6 +130,11 @@ class Candidates:
                 kinds[later] = first if np.isfinite(gaps).reshape(-1, 100).all(axis=1).any() else later
         return kinds
 
+    def gap(self, index: int, pose: Array, other: int, other_pose: Array, reach: float) -> float:
+        """How far the one posed candidate strays from the other's surface, but for specks; inf if past `reach`."""
+        points = transform(np.linalg.solve(other_pose, pose), self.each[index].points[:600])
+        return float(np.sort(self.each[other].triangles.nearest(points, reach)[0])[-5])
+
     def turn_onto(self, moved: int, fixed: int) -> Array:
         """The square turn that best lays one's box on the other's."""
         return SQUARE_TURNS[self._misfits(moved, fixed).argmin()]

@@ -139,8 +139,7 @@ class Confidence:
         return bool(np.isfinite(each[large.candidate].triangles.nearest(points, _SAME)[0]).any())
 
     def _gap(self, candidate: int, pose: Array, other: int, other_pose: Array) -> float:
-        points = transform(np.linalg.solve(other_pose, pose), self.puzzle.candidates.each[candidate].points[:200])
-        return float(np.sort(self.puzzle.candidates.each[other].triangles.nearest(points, 2 * _FAR)[0])[-2])
+        return self.puzzle.candidates.gap(candidate, pose, other, other_pose, 2 * _FAR)
 
 
 @cache

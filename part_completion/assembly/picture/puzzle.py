@@ -22,6 +22,7 @@ from part_completion.assembly.picture.known import Known
 from part_completion.assembly.picture.light import Light
 from part_completion.assembly.picture.placing import Placed, polish, propose, unpacked
 from part_completion.assembly.picture.reference import Reference
+from part_completion.assembly.picture.variants import Variants
 from part_completion.assembly.picture.views import View, ViewFitter, refitted
 from part_completion.geometry.kernel import Device, Item, on_all_cores
 from part_completion.geometry.symmetry import turn_between
@@ -80,6 +81,10 @@ class Puzzle:
     @cached_property
     def balance(self) -> Balance:
         return Balance(self.built, self.candidates)
+
+    @cached_property
+    def variants(self) -> Variants:
+        return Variants(self.candidates)
 
     def alike(self, a: View, b: View, angle: float = 0.1) -> bool:
         """Whether two views agree to within `angle`, or differ by a symmetry of what is built."""
