@@ -5,7 +5,7 @@ The search takes these for one shape, and so finds any one of them. Only an alig
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from part_completion.assembly.picture.judge import Judge
 from part_completion.assembly.picture.placing import Placed, assessed, unpacked
 from part_completion.geometry.mesh import Mesh
 from part_completion.geometry.poses import inverse, rigid
-from part_completion.geometry.symmetry import SQUARE_TURNS
+from part_completion.geometry.symmetry import SQUARE_TURNS, turn_between
 from part_completion.results import Array
 
 _DETAIL = 0.009  # in the scan's length: shapes that are nearer than this all over are one answer
@@ -35,22 +35,28 @@ class Variants:
         spare = {self.candidates.kinds[index]: index for index in allowed}
         found = [Placed(spare[i], part.pose @ pose) for i, pose in self._shapes(part.candidate) if i in spare]
         least = 0.5 * part.gain - judge.reference.noise
-        scored = assessed(judge, *unpacked(found)) if found else []
-        return [each for each in scored if each.fitted > part.fitted - 1 and each.gain > least]
+        kept = [part]
+        for each in assessed(judge, *unpacked(found)) if found else ():
+            if each.fitted > part.fitted - 1 and each.gain > least and not any(_alignable(each, old) for old in kept):
+                kept.append(each)
+        return kept[1:]
 
     def _shapes(self, index: int) -> list[_Posed]:
         if index not in self._known:
             found = [(index, np.eye(4))]
-            for frames, halves in self._frames:
-                misfits = np.abs(np.abs(SQUARE_TURNS) @ halves.T - halves[index, :, None]).max(axis=1)
-                misfits[:, self.candidates.kinds != np.arange(len(halves))] = np.inf
-                turns, others = np.nonzero(misfits < _MISFIT)
-                for i in misfits[turns, others].argsort()[:_TRIED]:
-                    new = int(others[i]), frames[index] @ rigid(SQUARE_TURNS[turns[i]]) @ inverse(frames[others[i]])
-                    if all(self._differ(new, old) for old in found):
-                        found.append(new)
+            for new in self._overlaid(index):
+                found += [new] * all(self._differ(new, old) for old in found)
             self._known[index] = found[1:]
         return self._known[index]
+
+    def _overlaid(self, index: int) -> Iterator[_Posed]:
+        """Each way to lay a shape of the same size on it."""
+        for frames, halves in self._frames:
+            misfits = np.abs(np.abs(SQUARE_TURNS) @ halves.T - halves[index, :, None]).max(axis=1)
+            misfits[:, self.candidates.kinds != np.arange(len(halves))] = np.inf
+            turns, others = np.nonzero(misfits < _MISFIT)
+            for i in misfits[turns, others].argsort()[:_TRIED]:
+                yield int(others[i]), frames[index] @ rigid(SQUARE_TURNS[turns[i]]) @ inverse(frames[others[i]])
 
     @cached_property
     def _frames(self) -> list[tuple[Array, Array]]:
@@ -60,6 +66,11 @@ class Variants:
 
     def _differ(self, a: _Posed, b: _Posed) -> bool:
         return self.candidates.gap(*a, *b, _DETAIL) > _DETAIL or self.candidates.gap(*b, *a, _DETAIL) > _DETAIL
+
+
+def _alignable(a: Placed, b: Placed) -> bool:
+    """Whether alignment would bring them to one place."""
+    return a.candidate == b.candidate and bool(turn_between(a.pose[:3, :3], b.pose[:3, :3]) < 0.15)
 
 
 def _principal(mesh: Mesh) -> tuple[Array, Array]:
