@@ -85,7 +85,7 @@ class Pipeline:
 
     def recover(self, error: Exception) -> bool:
         """Move to the CPU, if `error` says that the GPU is full and `device` is `auto`. For the thread that adds."""
-        # torch, numba and cuBLAS each have their own exception for this, or none.
+        # torch, CuPy and cuBLAS each have their own exception for this, or none.
         full = re.search("out.of.memory|alloc.failed", str(error), re.IGNORECASE)
         if not (full and self.device == "cuda" and self.settings.device == "auto"):
             return False

@@ -50,7 +50,7 @@ def solved_again(puzzle: Puzzle, guess: Guess, index: int, thoroughly: bool = Fa
     contest = heard(leaders)
     if not _settled(max(contest, key=merit).parts[index]):
         contest += heard(twins(judge, spare, 4))
-    contest += heard(puzzle.variants.of(exact, spare, max(contest, key=merit).parts[index])[:3])
+    contest += heard(puzzle.variants.of(exact, spare, max(contest, key=merit).parts[index]))
     best = max(contest, key=merit)
     fewer = puzzle.aligned(guess, [others.parts] * (puzzle.missing is None))
     if fewer and fewer[0].score > best.score + _TWIN_WORTH * best.parts[index].signs["claiming"]:

@@ -6,7 +6,7 @@ The search takes these for one shape, and so finds any one of them. Only an alig
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -21,42 +21,30 @@ from part_completion.results import Array
 
 _DETAIL = 0.009  # in the scan's length: shapes that are nearer than this all over are one answer
 _MISFIT = 0.015  # between half sides
-_TRIED = 24  # turns, in each kind of frame
-_Posed = tuple[int, Array]  # a candidate, and its pose in another's box
+_TRIED, _KEPT = 12, 3  # turns in each kind of frame, and variants
 
 
 @dataclass(frozen=True, eq=False)
 class Variants:
     candidates: Candidates
-    _known: dict[int, list[_Posed]] = field(default_factory=dict)
 
     def of(self, judge: Judge, allowed: Sequence[int], part: Placed) -> list[Placed]:
         """In the part's place, and not plainly worse there. Best first."""
-        spare = {self.candidates.kinds[index]: index for index in allowed}
-        found = [Placed(spare[i], part.pose @ pose) for i, pose in self._shapes(part.candidate) if i in spare]
-        least = 0.5 * part.gain - judge.reference.noise
-        kept = [part]
-        for each in assessed(judge, *unpacked(found)) if found else ():
-            if each.fitted > part.fitted - 1 and each.gain > least and not any(_alignable(each, old) for old in kept):
+        kept, least = [part], 0.5 * part.gain - judge.reference.noise
+        for each in assessed(judge, *unpacked([*self._overlaid(part, allowed)])):
+            fair = each.fitted > part.fitted - 1 and each.gain > least
+            if fair and len(kept) <= _KEPT and all(self._differ(each, other) for other in kept):
                 kept.append(each)
         return kept[1:]
 
-    def _shapes(self, index: int) -> list[_Posed]:
-        if index not in self._known:
-            found = [(index, np.eye(4))]
-            for new in self._overlaid(index):
-                found += [new] * all(self._differ(new, old) for old in found)
-            self._known[index] = found[1:]
-        return self._known[index]
-
-    def _overlaid(self, index: int) -> Iterator[_Posed]:
+    def _overlaid(self, part: Placed, allowed: Sequence[int]) -> Iterator[Placed]:
         """Each way to lay a shape of the same size on it."""
         for frames, halves in self._frames:
-            misfits = np.abs(np.abs(SQUARE_TURNS) @ halves.T - halves[index, :, None]).max(axis=1)
-            misfits[:, self.candidates.kinds != np.arange(len(halves))] = np.inf
+            misfits = np.abs(np.abs(SQUARE_TURNS) @ halves[allowed].T - halves[part.candidate, :, None]).max(axis=1)
             turns, others = np.nonzero(misfits < _MISFIT)
             for i in misfits[turns, others].argsort()[:_TRIED]:
-                yield int(others[i]), frames[index] @ rigid(SQUARE_TURNS[turns[i]]) @ inverse(frames[others[i]])
+                other, turn = allowed[others[i]], rigid(SQUARE_TURNS[turns[i]])
+                yield Placed(other, part.pose @ frames[part.candidate] @ turn @ inverse(frames[other]))
 
     @cached_property
     def _frames(self) -> list[tuple[Array, Array]]:
@@ -64,13 +52,12 @@ class Variants:
         frames, halves = zip(*(_principal(each.mesh) for each in self.candidates.each), strict=True)
         return [(np.tile(np.eye(4), (len(frames), 1, 1)), self.candidates.halves), (np.array(frames), np.array(halves))]
 
-    def _differ(self, a: _Posed, b: _Posed) -> bool:
-        return self.candidates.gap(*a, *b, _DETAIL) > _DETAIL or self.candidates.gap(*b, *a, _DETAIL) > _DETAIL
-
-
-def _alignable(a: Placed, b: Placed) -> bool:
-    """Whether alignment would bring them to one place."""
-    return a.candidate == b.candidate and bool(turn_between(a.pose[:3, :3], b.pose[:3, :3]) < 0.15)
+    def _differ(self, a: Placed, b: Placed) -> bool:
+        """Unless they have one shape, or alignment would bring them to one place."""
+        if a.candidate == b.candidate and turn_between(a.pose[:3, :3], b.pose[:3, :3]) < 0.15:
+            return False
+        pairs = (a, b), (b, a)
+        return any(self.candidates.gap(x.candidate, x.pose, y.candidate, y.pose, _DETAIL) > _DETAIL for x, y in pairs)
 
 
 def _principal(mesh: Mesh) -> tuple[Array, Array]:
