@@ -6,7 +6,7 @@ as those take on the GPU.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -23,7 +23,7 @@ class GpuLaunch:
 
     def __init__(self, launcher: Callable[..., None]) -> None:
         self._dispatcher, self._stream = cuda.jit(launcher, cache=True), Stream.from_handle(0)
-        self._compiled: dict[Hashable, Any] = {}
+        self._compiled: dict[object, Any] = {}
 
     def __call__(self, count: int, arguments: tuple[Any, ...]) -> None:
         cupy.cuda.Device().use()  # a new thread has no context yet
@@ -40,7 +40,7 @@ def _grid(blocks: int) -> LaunchConfig:
     return LaunchConfig(grid=blocks, block=_BLOCK)
 
 
-def _flatten(value: Any, words: list[Any]) -> Hashable:
+def _flatten(value: Any, words: list[Any]) -> object:
     """Append `value` to `words` as numba's calling convention has it, and return what decides its type."""
     if isinstance(value, cupy.ndarray):
         assert value.flags.c_contiguous
