@@ -1,6 +1,8 @@
 """Kernels on CUDA against the CPU: on a GPU if there is one, else in numba's simulator."""
 
+import ctypes
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,7 +14,7 @@ import numpy as np
 import pytest
 from cuda_map import CUBE, POSES
 from cuda_picture import block_at, board_puzzle
-from numba import cuda, int64, typeof
+from numba import cuda, int64
 from stand_in_gpu import REAL_GPU, StandInGpu, any_gpu
 
 from part_completion import Kit, Pipeline, Settings
@@ -102,25 +104,41 @@ def test_images_stay_on_the_device_between_the_stages_of_the_picture_search():
     assert all(len(sizes) < 10 for name, sizes in gpu.sent.items() if name.startswith(("reference", "known")))
 
 
-def test_every_kernel_of_whole_jobs_compiles_for_an_h100(monkeypatch):
+def test_every_kernel_of_whole_jobs_compiles_for_an_h100_and_takes_what_the_launcher_packs(monkeypatch):
     """The simulator is plain Python, and so runs much that CUDA's compiler refuses. This needs no GPU."""
     pytest.importorskip("numba_cuda")
+    from cuda.core._kernel_arg_handler import ParamHolder
+
+    from part_completion.geometry import gpu_launch
+
+    class Array(np.ndarray):
+        data = property(lambda self: SimpleNamespace(ptr=self.ctypes.data))
+
+    monkeypatch.setattr(gpu_launch, "cupy", SimpleNamespace(ndarray=Array))
     h100 = SimpleNamespace(compute_capability=(9, 0))
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: h100)  # helpers are compiled for it
     launched, launch = {}, Kernel._launch_on_cpu
 
     def record(self, count, inputs, out):
-        launched[self, typeof((*inputs, *out))] = None
+        sent = tuple(np.ascontiguousarray(x).view(Array) if isinstance(x, np.ndarray) else x for x in (*inputs, *out))
+        launched[self, gpu_launch._numba_type(sent)] = words = [count]
+        gpu_launch._flatten(sent, words)
         launch(self, count, inputs, out)
 
     monkeypatch.setattr(Kernel, "_launch_on_cpu", record)
     answers("cpu")
     assert len(launched) > 10
-    for each, arguments in launched:
+    for (each, arguments), words in launched.items():
         ptx, _ = cuda.compile_ptx(
             each._bound(_cuda_launcher, cuda=cuda), (int64, arguments), cc=h100.compute_capability
         )
-        assert ".entry" in ptx
+        # What the launcher packs, read back as the kernel declares it.
+        declared = re.findall(r"\.param \.(\w)(\d+) ", re.search(r"\.entry [^)]*", ptx)[0])
+        packed = ParamHolder(words)
+        places = (ctypes.c_void_p * len(words)).from_address(packed.ptr)
+        for (kind, bits), place, word in zip(declared, places, words, strict=True):
+            size = int(bits) // 8
+            assert ctypes.string_at(place, size) == np.array(word, f"{'f' if kind == 'f' else 'i'}{size}").tobytes()
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"] if REAL_GPU else ["cpu"])
