@@ -70,11 +70,11 @@ def test_a_part_in_the_wrong_place_agrees_less_with_the_picture():
     assert right.parts[0].signs["matched"] > 0.6 > 0.3 > wrong.parts[0].signs["matched"]
 
 
-def test_parts_that_touch_share_their_doubts(monkeypatch):
-    puzzle, parts = table_without([LEGS[0], SHELF, RAIL], np.random.default_rng(0))
+def test_a_close_rival_makes_a_part_a_toss_up(monkeypatch):
+    puzzle, parts = table_without([LEGS[0], SHELF], np.random.default_rng(0))
     monkeypatch.setattr(confidence, "_calibration", lambda: {"weights": {"bias": np.log(9)}})
-    monkeypatch.setattr(Confidence, "signs", [{"margin": each, "view_lead": 0.0} for each in (1.0, 0.0, 1.0)])
-    assert Confidence(puzzle, Guess(None, parts), (), ()).chances == pytest.approx([0.45, 0.45, 0.9])
+    monkeypatch.setattr(Confidence, "signs", [{"margin": 1.0}, {"margin": 0.3}])
+    assert Confidence(puzzle, Guess(None, parts), (), ()).chances == pytest.approx([0.9, 0.5])
 
 
 def test_a_top_that_differs_by_a_notch_is_tried_each_way_round_and_a_plain_one_is_not():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import cv2
 import numpy as np
@@ -16,8 +16,7 @@ from part_completion.assembly.picture.pixels import as_image
 from part_completion.assembly.picture.placing import Placed
 from part_completion.assembly.picture.puzzle import Guess, Puzzle
 from part_completion.assembly.picture.views import View
-from part_completion.geometry.poses import about_z, rigid, transform
-from part_completion.results import Array
+from part_completion.geometry.poses import about_z, rigid
 from part_completion.weight_files import SHIPPED_FOLDER
 
 CALIBRATION = SHIPPED_FOLDER / "sure.json"
@@ -29,8 +28,8 @@ _LEAD = 2.0  # a greater margin says no more
 
 
 def highest_chance(signs: dict[str, float]) -> float:
-    """A rival nearly as good, or a view that suits the scan better, makes it a toss-up, whatever else favours it."""
-    return 0.5 if signs["margin"] < 0.8 or signs["view_lead"] < -0.03 else 1.0
+    """A rival nearly as good makes it a toss-up, whatever else favours it."""
+    return 0.5 if signs["margin"] < 0.7 else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +67,7 @@ class Confidence:
 
     @cached_property
     def chances(self) -> list[float]:
-        chances = dict(zip(self.guess.parts, map(self._own_chance, self.guess.parts, self.signs), strict=True))
-        # Each part was judged with the others held in place. Those that touch may all be out together.
-        return [
-            chance * min((chances[other] for other in chances if self._touch(part, other)), default=1.0)
-            for part, chance in chances.items()
-        ]
+        return [*map(self._chance, self.guess.parts, self.signs)]
 
     @cached_property
     def doubt(self) -> str:
@@ -91,7 +85,7 @@ class Confidence:
             return "the picture may show a small part that the scan lacks: look from closer, or give `missing`"
         return ""
 
-    def _own_chance(self, part: Placed, signs: dict[str, float]) -> float:
+    def _chance(self, part: Placed, signs: dict[str, float]) -> float:
         odds = sum(weight * signs.get(name, 1.0) for name, weight in _calibration()["weights"].items())
         return min(float(expit(odds)), highest_chance(signs), 0.5 if self._may_spin(part) else 1.0)
 
@@ -117,10 +111,8 @@ class Confidence:
         """The gap between two parts' surfaces, in the nearest of the completions that symmetry makes equal."""
         poses = self.puzzle.built.turns @ b.pose
         poses = poses[np.linalg.norm(poses[:, :3, 3] - a.pose[:3, 3], axis=1) < 2 * _FAR]
-        gaps = [
-            max(self._gap(a.candidate, a.pose, b.candidate, pose), self._gap(b.candidate, pose, a.candidate, a.pose))
-            for pose in poses
-        ]
+        gap = partial(self.puzzle.candidates.gap, reach=2 * _FAR)
+        gaps = [max(gap(a.candidate, a.pose, b.candidate, p), gap(b.candidate, p, a.candidate, a.pose)) for p in poses]
         return min(gaps, default=np.inf)
 
     def _may_spin(self, part: Placed) -> bool:
@@ -128,18 +120,7 @@ class Confidence:
         built, spun = self.puzzle.built, _SPIN @ part.pose
         if np.mean(built.nearness.under(_SPIN, built.scan.points[:500]) > 0) < 0.9:
             return False
-        return self._gap(part.candidate, spun, part.candidate, part.pose) > _SAME
-
-    def _touch(self, a: Placed, b: Placed) -> bool:
-        if a is b:
-            return False
-        each = self.puzzle.candidates.each
-        small, large = sorted((a, b), key=lambda part: self.puzzle.candidates.areas[part.candidate])
-        points = transform(np.linalg.solve(large.pose, small.pose), each[small.candidate].points)
-        return bool(np.isfinite(each[large.candidate].triangles.nearest(points, _SAME)[0]).any())
-
-    def _gap(self, candidate: int, pose: Array, other: int, other_pose: Array) -> float:
-        return self.puzzle.candidates.gap(candidate, pose, other, other_pose, 2 * _FAR)
+        return self.puzzle.candidates.gap(part.candidate, spun, part.candidate, part.pose, _SAME) > _SAME
 
 
 @cache
