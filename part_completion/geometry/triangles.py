@@ -182,7 +182,7 @@ def _closest(aa: float, ab: float, bb: float, sa: float, sb: float) -> tuple[flo
     return (on_a, 0.0) if to_a < to_b else (0.0, on_b)
 
 
-@Kernel.light(1000)
+@Kernel.light(400)
 def _nearest(
     i: int,
     faces: Array,

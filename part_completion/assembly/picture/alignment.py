@@ -30,6 +30,7 @@ _VIEW_FIRMNESS = np.array([1e-3, 1e-3, 0.09, 1e-3, 0.025, 1e-3, 1e-3, 6])
 _PART_FIRMNESS = np.repeat([0.025**-2, 0.15**-2], 3)
 _FIRM = 400  # times as much, for a part that lies on its twin
 _LEAST_TRUST = 0.15
+_RETURNED = 0.006  # in the scan's length
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,10 @@ class Aligner:
     candidates: Candidates
     built: Built
 
-    def aligned(self, backdrop: Backdrop, view: View, which: Array, poses: Array, firm: list[bool]) -> Alignment:
-        """Gauss-Newton with robust weights."""
+    def aligned(
+        self, backdrop: Backdrop, view: View, which: Array, poses: Array, firm: list[bool], known: Array | None
+    ) -> Alignment | None:
+        """Gauss-Newton with robust weights. None once the parts come to poses that are `known` already."""
         scan, device = self.built.scan, self.candidates.device
         trust = np.append(1, self.built.trust(self.reference, view))
         symmetries = np.array([np.eye(4), *(each.pose for each in self.built.symmetries)])[trust > _LEAST_TRUST]
@@ -58,6 +61,8 @@ class Aligner:
         moved[PERSPECTIVE] = (view.numbers[PERSPECTIVE] - USUAL_PERSPECTIVE) / PIXEL_STEPS[PERSPECTIVE]
 
         for blur, slack in _STAGES:
+            if known is not None and self.candidates.travel(which, poses, known) < _RETURNED:
+                return None
             edges = backdrop.edges(self.candidates, which, poses, blur)
             joints = Joints.of(scan, self._faces, symmetries, trust, parts, poses)
             fit = EdgeFit.of(edges, view, poses, self._fields[blur], blur, scan.filmed, device)

@@ -130,6 +130,10 @@ class Candidates:
                 kinds[later] = first if np.isfinite(gaps).reshape(-1, 100).all(axis=1).any() else later
         return kinds
 
+    def travel(self, which: Array, poses: Array, others: Array) -> float:
+        """About the farthest, along an axis, that a point of the candidates moves from one pose to the other."""
+        return float(np.abs(self.on(which, poses - others, 32)).max(initial=0))
+
     def gap(self, index: int, pose: Array, other: int, other_pose: Array, reach: float) -> float:
         """How far the one posed candidate strays from the other's surface, but for specks; inf if past `reach`."""
         points = transform(np.linalg.solve(other_pose, pose), self.each[index].points[:600])

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from part_completion.assembly.picture.merit import lead
 from part_completion.assembly.picture.pixels import as_image
-from part_completion.assembly.picture.placing import Placed
+from part_completion.assembly.picture.placing import Placed, unpacked
 from part_completion.assembly.picture.puzzle import Guess, Puzzle
 from part_completion.assembly.picture.views import View
 from part_completion.geometry.poses import about_z, rigid
@@ -109,6 +109,8 @@ class Confidence:
 
     def _apart(self, a: Placed, b: Placed) -> float:
         """The gap between two parts' surfaces, in the nearest of the completions that symmetry makes equal."""
+        if a.candidate == b.candidate and self.puzzle.candidates.travel(*unpacked([a]), b.pose) < _SAME / 2:
+            return 0.0
         poses = self.puzzle.built.turns @ b.pose
         poses = poses[np.linalg.norm(poses[:, :3, 3] - a.pose[:3, 3], axis=1) < 2 * _FAR]
         gap = partial(self.puzzle.candidates.gap, reach=2 * _FAR)

@@ -43,24 +43,26 @@ def solved_again(puzzle: Puzzle, guess: Guess, index: int, thoroughly: bool = Fa
     beside += each_at_its_best(judge, spare) if thoroughly else []
     leaders = distinct([part, *contenders(found, 4), *beside])
 
-    def heard(parts: list[Placed]) -> list[Guess]:
-        aligned = puzzle.aligned(guess, [_replaced(guess, index, each).parts for each in parts])
-        return puzzle.each(puzzle.balanced, [afresh(puzzle, each, index, exact) for each in aligned])
+    def heard(parts: list[Placed], holders: tuple[Placed, ...] = ()) -> dict[Placed, Guess]:
+        aligned = puzzle.challengers(guess, [_replaced(guess, index, each).parts for each in parts], holders)
+        kept = {each: result for each, result in zip(parts, aligned, strict=True) if result is not None}
+        weighed = puzzle.each(lambda each: puzzle.balanced(afresh(puzzle, each, index, exact)), [*kept.values()])
+        return dict(zip(kept, weighed, strict=True))
 
-    contest = heard(leaders)
-    if not _settled(max(contest, key=merit).parts[index]):
-        contest += heard(twins(judge, spare, 4))
-    contest += heard(puzzle.variants.of(exact, spare, max(contest, key=merit).parts[index]))
-    best = max(contest, key=merit)
+    contest = heard(leaders, guess.parts)
+    if not _settled(max(contest.values(), key=merit).parts[index]):
+        contest |= heard(twins(judge, spare, 4))
+    contest |= heard(puzzle.variants.of(exact, spare, max(contest.values(), key=merit).parts[index]))
+    best = max(contest.values(), key=merit)
     fewer = puzzle.aligned(guess, [others.parts] * (puzzle.missing is None))
     if fewer and fewer[0].score > best.score + _TWIN_WORTH * best.parts[index].signs["claiming"]:
         return puzzle.balanced(fewer[0]), [best]
 
     # The first rival is the part as it was.
-    rivals = [(each.parts[index], merit(best) - merit(each)) for each in contest]
+    rivals = [(each.parts[index], merit(best) - merit(each)) for each in contest.values()]
     # Those not aligned tell only of other places: one that is near might have come to the same.
     # Their leads are reckoned through the first of them, which was aligned, or is much as the part was.
-    first = rivals[leaders.index(found[0]) if found[0] in leaders else 0][1] + found[0].score
+    first = merit(best) - merit(contest.get(found[0], contest[part])) + found[0].score
     unaligned = [each for each in found if each not in leaders and far_apart(each, best.parts[index])]
     rivals += [(each, first - each.score) for each in unaligned]
     return _replaced(best, index, replace(best.parts[index], rivals=tuple(rivals))), fewer

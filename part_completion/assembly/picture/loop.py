@@ -116,8 +116,8 @@ class Loop:
             # Whole answers in one view are all aligned later, when they are heard again.
             last = len(grown[0].parts) == puzzle.missing
             firsts = [a for i, a in enumerate(grown[:3]) if not (last and any(a.view.near(b.view) for b in grown[:i]))]
-            aligned = [puzzle.aligned(each, [each.parts])[0] if each in firsts else each for each in grown]
-            grown = _leading(aligned, 12, 3)
+            aligned = puzzle.each(lambda each: puzzle.aligned(each, [each.parts])[0], firsts)
+            grown = _leading(aligned + [each for each in grown if each not in firsts], 12, 3)
             beam = _unlike(grown)
             if puzzle.missing is None:
                 best = max(guess.score for guess in finished)

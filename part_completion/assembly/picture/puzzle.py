@@ -24,7 +24,7 @@ from part_completion.assembly.picture.placing import Placed, polish, propose, un
 from part_completion.assembly.picture.reference import Reference
 from part_completion.assembly.picture.variants import Variants
 from part_completion.assembly.picture.views import View, ViewFitter, refitted
-from part_completion.geometry.kernel import Device, Item, on_all_cores
+from part_completion.geometry.kernel import Answer, Device, Item, on_all_cores
 from part_completion.geometry.symmetry import turn_between
 from part_completion.results import Array
 
@@ -173,20 +173,31 @@ class Puzzle:
 
     def aligned(self, start: Guess, choices: Sequence[tuple[Placed, ...]]) -> list[Guess]:
         """Each choice of parts, fitted together with the view, in the light of `start` and from its view."""
+        return [guess for guess in self.challengers(start, choices, ()) if guess is not None]
+
+    def challengers(
+        self, start: Guess, choices: Sequence[tuple[Placed, ...]], holders: tuple[Placed, ...]
+    ) -> list[Guess | None]:
+        """The same, but None for each other choice that slides into the places of the `holders`."""
         assert start.light is not None
         if not choices:
             return []
         backdrop = Backdrop.of(self.drawing(start.view, ()), start.view, start.light, self.built.scan.filmed)
+        held, places = unpacked(holders)
 
-        def fitted(parts: tuple[Placed, ...]) -> Guess:
-            fit = self.aligner.aligned(backdrop, start.view, *unpacked(parts), [part.firm for part in parts])
+        def fitted(parts: tuple[Placed, ...]) -> Guess | None:
+            which, poses = unpacked(parts)
+            known = places if parts != holders and np.array_equal(which, held) else None
+            fit = self.aligner.aligned(backdrop, start.view, which, poses, [part.firm for part in parts], known)
+            if fit is None:
+                return None
             moved = zip(parts, fit.poses, fit.signs, strict=True)
             parts = tuple(replace(part, pose=pose, signs=signs) for part, pose, signs in moved)
             return replace(self.scored(fit.view, parts, start.light), agreement=fit.agreement)
 
         return self.each(fitted, choices)
 
-    def each(self, work: Callable[[Item], Guess], items: Sequence[Item]) -> list[Guess]:
+    def each(self, work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
         return on_all_cores(work, items) if self.device == "cpu" else [*map(work, items)]
 
     def balanced(self, guess: Guess) -> Guess:

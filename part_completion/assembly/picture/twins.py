@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from part_completion.assembly.picture.candidates import Candidate
+from part_completion.assembly.picture.candidates import Candidate, Candidates
 from part_completion.assembly.picture.judge import Judge
 from part_completion.assembly.picture.placing import Placed, distinct
 from part_completion.assembly.picture.proposals import orphan_patches
+from part_completion.geometry.kernel import on_all_cores
 from part_completion.geometry.poses import inverse, rigid
 from part_completion.geometry.symmetry import SQUARE_TURNS
 from part_completion.results import Array
@@ -21,22 +23,26 @@ _WIDTHS = 0.05, 0.03, 0.02, 0.012, 0.008, 0.008  # how far off a point may be at
 
 def twins(judge: Judge, allowed: Sequence[int], count: int) -> list[Placed]:
     """The candidates and poses that account for most of a patch of orphans, and of their own surface."""
-    candidates, found = judge.candidates, []
-    for patch in orphan_patches(judge):
-        for index in allowed:
-            candidate, area = candidates.each[index], patch[:, 7].sum()
-            if not 0.1 < area / candidates.areas[index] < 3:
-                continue
-            points = patch[:_POINTS, :3]
-            if len(starts := _starts(candidate, patch[:, :3])):
-                poses, gaps = _fitted(candidate, points, starts)
-                shares, exact = (np.clip(1.5 - gaps / width, 0, 1).mean(axis=1) for width in (0.008, 0.003))
-                covered = np.minimum(shares * area / candidates.areas[index], 0.6)
-                worths = (shares + exact) * covered**0.25 * area**0.15
-                for i, weight in zip(np.argsort(-worths), (1, 0.8), strict=False):  # other candidates come first
-                    if shares[i] > 0.6:
-                        found.append((weight * worths[i], Placed(index, poses[i], firm=exact[i] > 0.85)))
+    areas = judge.candidates.areas
+    pairs = [(patch, i) for patch in orphan_patches(judge) for i in allowed if 0.1 < patch[:, 7].sum() / areas[i] < 3]
+    found = chain(*on_all_cores(lambda pair: _on_patch(judge.candidates, *pair), pairs))
     return distinct([part for _, part in sorted(found, key=lambda each: -each[0])])[:count]
+
+
+def _on_patch(candidates: Candidates, patch: Array, index: int) -> list[tuple[float, Placed]]:
+    """A candidate's two best poses, and their worths. The second's is cut, so that other candidates come first."""
+    candidate, area = candidates.each[index], patch[:, 7].sum()
+    if len(starts := _starts(candidate, patch[:, :3])) == 0:
+        return []
+    poses, gaps = _fitted(candidate, patch[:_POINTS, :3], starts)
+    shares, exact = (np.clip(1.5 - gaps / width, 0, 1).mean(axis=1) for width in (0.008, 0.003))
+    covered = np.minimum(shares * area / candidates.areas[index], 0.6)
+    worths = (shares + exact) * covered**0.25 * area**0.15
+    return [
+        (weight * worths[i], Placed(index, poses[i], firm=exact[i] > 0.85))
+        for i, weight in zip(np.argsort(-worths), (1, 0.8), strict=False)
+        if shares[i] > 0.6
+    ]
 
 
 def _principal(points: Array) -> tuple[Array, Array]:
