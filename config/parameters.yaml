@@ -71,7 +71,7 @@
     # method: "both"
 
     # With a picture kit, the chance of being placed from which a part is sure.
-    # sure_chance: 0.92
+    # sure_chance: 0.95
 
     # The same, in its stead, for a cloud that comes with no camera.
     # cloud_sure_chance: 0.85

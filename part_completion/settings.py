@@ -50,7 +50,7 @@ class Settings(BaseModel):
         default="both", description="How a picture kit is completed. `network` alone calls nothing sure."
     )
     sure_chance: float = Field(
-        default=0.92,
+        default=0.95,
         ge=0.5,
         le=1,
         description="With a picture kit, the chance of being placed from which a part is sure.",

@@ -20,7 +20,7 @@ from part_completion.training.assembly.products import any_category, generated
 from part_completion.training.assembly.trials import Trial
 
 Row = dict[str, float]  # a part's signs, and whether it was `placed`
-_BARS = 0, 0.8, 0.85, 0.92, 0.95
+_BARS = 0, 0.8, 0.85, 0.9, 0.95
 _RIDGE = 8.0  # on signs scaled to a deviation of 1
 _SEED = 10_007  # not a training run's
 
