@@ -91,11 +91,10 @@ def test_calibration_recovers_known_odds():
     rng = np.random.default_rng(0)
     margins = rng.uniform(-2, 4, 20_000)
     placed = rng.random(len(margins)) < expit(2 * margins - 1)
-    pairs, fixed = zip(margins, placed, strict=True), {"margin": 1.0, "view_lead": 0.0, "filmed": 0.0}
+    pairs, fixed = zip(margins, placed, strict=True), {"margin": 1.0, "filmed": 0.0}
     rows = [fixed | {"evidence": margin, "placed": float(right)} for margin, right in pairs]
     fit = fitted(rows)
     assert fit["weights"] == pytest.approx({"bias": -1, "evidence": 2} | dict.fromkeys(fixed, 0), abs=0.2)
-    for toss_up in ({"margin": 0.0}, {"view_lead": -0.1}):
-        assert fitted([row | toss_up for row in rows])["cross_validated"]["cloud"]["0.8"] == "0 placed of 0"
+    assert fitted([row | {"margin": 0.0} for row in rows])["cross_validated"]["cloud"]["0.8"] == "0 placed of 0"
     right, sure = map(int, fit["cross_validated"]["cloud"]["0.9"].split(" placed of "))
     assert sure > 1000 and 0.95 < right / sure < 1

@@ -89,7 +89,7 @@ def _things(work: Work, layout: Layout, views: Views, spacing: float) -> Iterato
 def _pieces(thing: Surface, spacing: float) -> list[Surface]:
     """The map is finer close to a camera, and there it tells apart parts that lie side by side."""
     apart = cKDTree(thing.points).query(thing.points[:: len(thing) // 100 + 1], k=[5])[0]
-    reach = min(1.3 * np.quantile(apart, 0.9), 2.7 * spacing)
+    reach = min(1.3 * np.quantile(apart, 0.6), 2.7 * spacing)  # any more lets a flying pixel bridge a gap
     return [thing[piece] for piece in pieces_of(thing.points, np.full(len(thing), reach), MIN_POINTS)]
 
 
